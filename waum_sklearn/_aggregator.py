@@ -1,0 +1,506 @@
+"""The WAUM estimator."""
+
+import copy
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.utils import Tags, _safe_indexing, indexable
+from sklearn.utils.validation import check_is_fitted
+
+from . import _reports, _training, _validation, _waum
+from ._answers import Answers
+from ._dawid_skene import DawidSkene
+from ._features import Features, Fingerprint
+from ._scoring import mean_agreement
+
+
+class WAUMAggregator(ClassifierMixin, BaseEstimator):
+    """Aggregate crowd answers, and prune the most ambiguous tasks, with WAUM.
+
+    A network trains on every answer while the answers' margins are recorded. A
+    task's WAUM (Lefort et al., TMLR 2024) averages them, weighted by the trust in
+    each worker. The tasks with the lowest WAUM are pruned, the labels come from a
+    vote weighted by Dawid-Skene, and a final network learns them.
+
+    Parameters
+    ----------
+    module : torch.nn.Module class or instance, default=None
+        Maps features to logits. None is an MLP that standardises its input, with
+        the settings `module__hidden` (128) and `module__dropout` (0.25). A class
+        is built anew at each fit, and is given `n_features` and `n_classes` if it
+        takes them. An instance is copied, and its weights are the starting point.
+        Floats reach a module in its own dtype, and integers unchanged.
+    alpha : float, default=0.01
+        The share of the answered tasks to prune, in [0, 1).
+    margin : {"yang", "pleiss"}, default="yang"
+        From the probability of the given label, "yang" subtracts the
+        (`top_k` + 1)-th largest probability, and "pleiss" the largest other one.
+    top_k : int, default=1
+        The rank of the "yang" margin, less than the number of classes.
+    trust : callable, default=None
+        ``trust(proba, diagonal)`` gives one weight per answer, from the last
+        epoch's probabilities and the diagonal of the worker's confusion matrix,
+        both of shape (n_answers, n_classes). None is their row-wise dot product.
+    criterion : torch loss class or instance, default=torch.nn.CrossEntropyLoss
+        The loss. The final network needs one that takes probabilities as targets.
+    optimizer : torch optimizer class, default=None
+        None is Adam, to which the final network adds a cosine decay of `lr` and,
+        for the default module, weight decay. A class is used as it is.
+    lr : float, default=0.003
+        The learning rate.
+    shuffle : bool, default=True
+        Whether to shuffle before each epoch.
+    max_epochs : int or "auto", default="auto"
+        The number of epochs. "auto" follows the size of the data.
+    batch_size : int or "auto", default="auto"
+        The size of a batch; -1 is a single batch. "auto" is 64 to 1,024.
+    batch_by : {"task", "answer"}, default="task"
+        Whether a batch is `batch_size` tasks with all their answers, which share
+        one forward pass, or `batch_size` answers, as in the paper.
+    net_params : dict, default=None
+        Other skorch settings, such as `module__*`, `optimizer__*` and `callbacks`.
+        `set_params` takes these names too, and stores them here.
+    dawid_skene : DawidSkene, default=None
+        Cloned to estimate the workers. None is ``DawidSkene()``.
+    classes : array-like, default=None
+        All the classes, when some may get no answer.
+    train_final : bool, default=True
+        If False, the network that recorded the margins is the one that predicts.
+    final_params : dict, default=None
+        Settings that differ for the final network: `criterion`, `optimizer`, `lr`,
+        `shuffle`, `max_epochs`, `batch_size` and those of `net_params`.
+    device : str or torch.device, default="auto"
+        "cpu" or a CUDA device. "auto" takes a GPU when there is one.
+    random_state : int, RandomState instance or None, default=None
+        Seeds the initial weights, the shuffling and dropout.
+    verbose : int, default=0
+        1 shows progress bars, and 2 shows skorch's table of epochs instead.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (n_classes,)
+        The sorted classes.
+    tasks_ : ndarray of shape (n_tasks,)
+        The task ids, in the order of `X`.
+    workers_ : ndarray of shape (n_workers,)
+        The sorted worker ids.
+    waum_ : ndarray of shape (n_tasks,)
+        Low means ambiguous. NaN for a task with no answer.
+    pruned_, kept_ : ndarray of bool, of shape (n_tasks,)
+        Each answered task is one of the two, and a task with no answer is neither.
+    threshold_ : float
+        The `alpha` quantile of the WAUM; ``-inf`` when `alpha` is 0.
+    probas_ : ndarray of shape (n_tasks, n_classes)
+        The soft labels, for pruned tasks too. A task with no answer has the
+        network's prediction.
+    labels_ : ndarray of shape (n_tasks,)
+        The most probable classes; on a tie, the first in `classes_`.
+    initial_dawid_skene_, dawid_skene_ : DawidSkene
+        Fitted on the answered tasks, and on the kept tasks.
+    net_ : skorch.NeuralNetClassifier
+        The network that predicts from features. It is stored on the CPU.
+    n_features_in_ : int
+        The number of columns of `X`.
+    feature_names_in_ : ndarray of shape (n_features_in_,)
+        Their names, when they are all strings.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from waum_sklearn import WAUMAggregator
+    >>> from waum_sklearn.datasets import make_crowd
+    >>> X, truth = load_iris(return_X_y=True)
+    >>> answers = make_crowd(truth, random_state=0)
+    >>> est = WAUMAggregator(alpha=0.05, random_state=0).fit(X, answers)
+    >>> est.predict_proba().shape, int(est.pruned_.sum())
+    ((150, 3), 8)
+    """
+
+    __metadata_request__predict: ClassVar = {"answers": True}
+    __metadata_request__predict_proba: ClassVar = {"answers": True}
+
+    def __init__(
+        self,
+        module: Any = None,
+        *,
+        alpha: float = 0.01,
+        margin: str = "yang",
+        top_k: int = 1,
+        trust: _waum.Trust | None = None,
+        criterion: Any = _training.CRITERION,
+        optimizer: Any = None,
+        lr: float = 0.003,
+        shuffle: bool = True,
+        max_epochs: int | str = "auto",
+        batch_size: int | str = "auto",
+        batch_by: str = "task",
+        net_params: dict[str, Any] | None = None,
+        dawid_skene: DawidSkene | None = None,
+        classes: Any = None,
+        train_final: bool = True,
+        final_params: dict[str, Any] | None = None,
+        device: Any = "auto",
+        random_state: int | np.random.RandomState | None = None,
+        verbose: int = 0,
+    ) -> None:
+        self.module = module
+        self.alpha = alpha
+        self.margin = margin
+        self.top_k = top_k
+        self.trust = trust
+        self.criterion = criterion
+        self.optimizer = optimizer
+        self.lr = lr
+        self.shuffle = shuffle
+        self.max_epochs = max_epochs
+        self.batch_size = batch_size
+        self.batch_by = batch_by
+        self.net_params = net_params
+        self.dawid_skene = dawid_skene
+        self.classes = classes
+        self.train_final = train_final
+        self.final_params = final_params
+        self.device = device
+        self.random_state = random_state
+        self.verbose = verbose
+
+    def fit(self, X: Any, y: Any) -> Self:
+        """Score the tasks, prune, aggregate the answers and train the final network.
+
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix or tensor of shape (n_rows, ...)
+            The features, with one row per task or one per answer.
+        y : DataFrame, tuple, dict, CrowdLabels or array-like of shape (n_rows,)
+            The answers: a long table (a DataFrame with the columns `task`,
+            `worker` and `label`, a tuple of three such arrays, or
+            ``{task: {worker: label}}``), a `CrowdLabels`, or one worker's labels.
+            A long table meets `X` by its index, by position if the ids are 0 to
+            ``n_rows - 1``, or row by row.
+
+        Returns
+        -------
+        self : WAUMAggregator
+            The fitted estimator.
+        """
+        with _validation.unchanged_on_error(self):
+            _validation.check_parameters(self)
+            X, self._aligned = _validation.check_fit_data(self, X, y)
+            self._fingerprint = Fingerprint.of(X)
+            self._seed = _validation.draw_seed(self.random_state)
+            answers = self._aligned.answers
+            self.classes_ = answers.classes.copy()
+            self.tasks_ = answers.tasks.to_numpy(copy=True)
+            self.workers_ = answers.workers.to_numpy(copy=True)
+
+            trainer = self._trainer(X)
+            self._score_tasks(answers, trainer)
+            self._prune_and_label(answers, trainer)
+        return self
+
+    def _score_tasks(self, answers: Answers, trainer: _training.Trainer) -> None:
+        """Run steps 1 to 4, which do not depend on `alpha`."""
+        votes = answers.votes
+        self.initial_dawid_skene_ = self._fit_dawid_skene(answers, votes.n_answers > 0)
+        self.net_, margins = trainer.train_stacked()
+        diagonal = self.initial_dawid_skene_._model.diagonals()[votes.worker]
+        self._aum = margins.aum
+        self._trust = _waum.answer_trust(margins.last_proba, diagonal, self.trust)
+        self.waum_ = _waum.weighted_aum(votes, margins.aum, self._trust)
+        self._tie_break = _waum.weighted_aum(votes, margins.pleiss_aum, self._trust)
+
+    def _prune_and_label(self, answers: Answers, trainer: _training.Trainer) -> None:
+        """Run steps 5 to 8."""
+        votes = answers.votes
+        self.pruned_, self.threshold_ = _waum.prune(
+            self.waum_, self._tie_break, self.alpha
+        )
+        self.kept_ = (votes.n_answers > 0) & ~self.pruned_
+        self.dawid_skene_ = self._fit_dawid_skene(answers, self.kept_)
+        probas = _waum.weighted_vote(votes, self.dawid_skene_._model.diagonals())
+        if self.train_final:
+            self.net_ = trainer.train_final(self.kept_, probas)
+        self.probas_ = self._fill_unanswered(probas, answers, trainer.X)
+        self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
+
+    def _trainer(self, X: Features) -> _training.Trainer:
+        return _training.Trainer(
+            self.get_params(deep=False),
+            self._aligned.one_row_per_task(X),
+            self._aligned.answers.votes,
+            self._seed,
+        )
+
+    def _fit_dawid_skene(self, answers: Answers, mask: np.ndarray) -> DawidSkene:
+        template = DawidSkene() if self.dawid_skene is None else self.dawid_skene
+        return clone(template).fit(answers.take(np.flatnonzero(mask)))
+
+    def _fill_unanswered(
+        self, probas: np.ndarray, answers: Answers, X: Features
+    ) -> np.ndarray:
+        if (unanswered := answers.votes.n_answers == 0).any():
+            probas[unanswered] = self._network_proba(X[unanswered])
+        return probas
+
+    def _network_proba(self, X: Features) -> np.ndarray:
+        return _training.predict_proba(self.net_, X, self.device)
+
+    def with_alpha(self, alpha: float, X: Any) -> Self:
+        """Cut at another `alpha`, without recording the margins again.
+
+        Parameters
+        ----------
+        alpha : float
+            The share of the answered tasks to prune, in [0, 1).
+        X : array, DataFrame, sparse matrix or tensor
+            The features that `fit` received, which the estimator does not keep.
+
+        Returns
+        -------
+        WAUMAggregator
+            A new fitted estimator, equal to a fresh fit with this `alpha`.
+        """
+        check_is_fitted(self)
+        other = copy.deepcopy(self).set_params(alpha=alpha)
+        _validation.check_parameters(other)
+        X = _validation.check_features(self, X)
+        if not self._fingerprint.matches(Fingerprint.of(X)):
+            raise ValueError(
+                "X is not the X that fit received. Pass the same rows in the same "
+                "order; after a Pipeline, that is pipeline[:-1].transform(X)."
+            )
+        other._prune_and_label(other._aligned.answers, other._trainer(X))
+        return other
+
+    def predict_proba(self, X: Any = None, *, answers: Any = None) -> np.ndarray:
+        """Give soft labels; with `X` alone, the network's, which sees no votes.
+
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix or tensor, default=None
+            The features of any tasks. None gives the fitted tasks' `probas_`.
+        answers : any form of `y`, default=None
+            Answers about the tasks of `X`, to be weighted by the fitted workers.
+            An unknown worker counts as an average one, with a warning, and a task
+            with no answer gets the network's prediction.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            Rows that sum to 1, with columns in the order of `classes_`.
+        """
+        check_is_fitted(self)
+        if X is None and answers is None:
+            return self.probas_.copy()
+        if X is None:
+            raise ValueError(
+                "answers needs X, which sets the tasks and their order: call "
+                "predict_proba(X, answers=answers). Without features, use "
+                "dawid_skene_.predict_proba(answers)."
+            )
+        if answers is None:
+            return self._network_proba(_validation.check_features(self, X))
+
+        X, aligned = _validation.check_data(self, X, answers)
+        answers = aligned.answers.with_classes(self.classes_)
+        fitted_worker = answers.find_workers(self._aligned.answers.workers)
+        diagonals = self.dawid_skene_._model.diagonals()[fitted_worker]
+        probas = _waum.weighted_vote(answers.votes, diagonals)
+        probas = self._fill_unanswered(probas, answers, aligned.one_row_per_task(X))
+        return probas[aligned.task_of_row]
+
+    def predict(self, X: Any = None, *, answers: Any = None) -> np.ndarray:
+        """Give hard labels; with `X` alone, the network's, which sees no votes.
+
+        Parameters
+        ----------
+        X : array, DataFrame, sparse matrix or tensor, default=None
+            The features of any tasks. None gives the fitted tasks' `labels_`.
+        answers : any form of `y`, default=None
+            Answers about the tasks of `X`, as in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            The most probable classes; on a tie, the first in `classes_`.
+        """
+        probas = self.predict_proba(X, answers=answers)
+        return self.classes_[probas.argmax(axis=1)]
+
+    def fit_predict(self, X: Any, y: Any) -> np.ndarray:
+        """Fit, and give the hard labels aggregated from the answers.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            One label per row of `X`.
+        """
+        return self.fit(X, y).labels_[self._aligned.task_of_row]
+
+    def fit_predict_proba(self, X: Any, y: Any) -> np.ndarray:
+        """Fit, and give the soft labels aggregated from the answers.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+            One soft label per row of `X`.
+        """
+        return self.fit(X, y).probas_[self._aligned.task_of_row]
+
+    def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """Fit, and give a training set without the pruned and unanswered tasks.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+
+        Returns
+        -------
+        X_kept : the type of `X`
+            The rows of the kept tasks. A sparse matrix comes back as CSR.
+        labels : ndarray or Series
+            Their hard labels; a Series with the same index if `X` is a DataFrame.
+        """
+        labels = self.fit_predict(X, y)
+        rows = np.flatnonzero(self.kept_[self._aligned.task_of_row])
+        X_kept = _safe_indexing(indexable(X)[0], rows)
+        if isinstance(X, pd.DataFrame):
+            return X_kept, pd.Series(labels[rows], X_kept.index, name="label")
+        return X_kept, labels[rows]
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Measure how well the prediction from features agrees with the answers.
+
+        Parameters
+        ----------
+        X, y
+            As in `fit`.
+        sample_weight : array-like of shape (n_rows,), default=None
+            Weights of the rows. A task with several rows takes their mean.
+
+        Returns
+        -------
+        float
+            The mean, over the answered tasks, of the share of their answers that
+            equal ``predict(X)``. With plain labels, this is the accuracy.
+        """
+        check_is_fitted(self)
+        X, aligned = _validation.check_data(self, X, y)
+        predicted = self._network_proba(aligned.one_row_per_task(X)).argmax(axis=1)
+        return mean_agreement(aligned, self.classes_, predicted, sample_weight)
+
+    def task_report(self) -> pd.DataFrame:
+        """Describe each fitted task.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by task, in the order of `tasks_`: `label`, its probability
+            `confidence`, `waum`, `pruned`, `n_answers`, and `source`, which is
+            "crowd", or "model" for a task with no answer.
+        """
+        check_is_fitted(self)
+        answers = self._aligned.answers
+        return _reports.task_report(answers, self.probas_, self.waum_, self.pruned_)
+
+    def worker_report(self) -> pd.DataFrame:
+        """Describe each worker.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by worker: `n_answers`, and `estimated_accuracy`, the expected
+            share of right answers on the kept tasks. With few such answers, it is
+            close to the crowd's.
+        """
+        check_is_fitted(self)
+        accuracies = self.dawid_skene_._model.accuracies()
+        return _reports.worker_report(self._aligned.answers, accuracies)
+
+    def answer_report(self) -> pd.DataFrame:
+        """Describe each answer.
+
+        Returns
+        -------
+        DataFrame
+            `task`, `worker`, `label`, `aum` and `trust`, with the rows in the
+            order and under the index that they came with.
+        """
+        check_is_fitted(self)
+        return _reports.answer_report(self._aligned.answers, self._aum, self._trust)
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """Get the parameters.
+
+        Parameters
+        ----------
+        deep : bool, default=True
+            Whether to include those of `dawid_skene` and the settings in
+            `net_params`, under the names that `set_params` takes.
+
+        Returns
+        -------
+        dict
+            The values by name.
+        """
+        params = super().get_params(deep=deep)
+        if deep and isinstance(self.net_params, dict):
+            return self.net_params | params
+        return params
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters, skorch settings included.
+
+        Parameters
+        ----------
+        **params
+            The estimator's parameters; `dawid_skene__*`, also when `dawid_skene`
+            is None; `final_params__*`; and skorch settings such as
+            `module__hidden`, which are stored in `net_params`.
+
+        Returns
+        -------
+        self : WAUMAggregator
+            The estimator.
+        """
+        nested = {
+            name: params.pop(name)
+            for name in list(params)
+            if "__" in name or _training.is_skorch_setting(name)
+        }
+        super().set_params(**params)
+        # The dicts are replaced, not updated: they may be shared with a grid.
+        for name, value in nested.items():
+            owner, _, key = name.partition("__")
+            if _training.is_skorch_setting(name):
+                self.net_params = {**(self.net_params or {}), name: value}
+            elif owner in ("net_params", "final_params"):
+                setattr(self, owner, {**(getattr(self, owner) or {}), key: value})
+            else:
+                if owner == "dawid_skene" and self.dawid_skene is None:
+                    self.dawid_skene = DawidSkene()
+                super().set_params(**{name: value})
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A module that the user put on a GPU must not tie the pickle to one.
+        return _training.on_cpu(dict(super().__getstate__()))
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags = replace(tags.input_tags, sparse=True, three_d_array=True)
+        return tags

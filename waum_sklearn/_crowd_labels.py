@@ -1,0 +1,151 @@
+"""Answers in a form that scikit-learn can split."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ._answers import Answers, check_task_ids, to_index
+from ._messages import some
+from ._table import is_missing, to_frame
+
+
+class CrowdLabels:
+    """All the answers of a crowd, as one entry per row of `X`.
+
+    This is the form of `y` for Pipelines and searches. It is indexed like an
+    array, so a splitter keeps each task's answers together, and it needs no index
+    on `X`. Converted to an array, it is the majority vote; a tie goes to the
+    first of the tied classes in sorted order.
+
+    Parameters
+    ----------
+    answers : DataFrame, tuple or dict
+        A DataFrame with the columns `task`, `worker` and `label`, a tuple of three
+        such arrays, or ``{task: {worker: label}}``.
+    tasks : array-like of shape (n_tasks,)
+        The task id of each row of `X`, usually ``X.index``. It may hold tasks
+        with no answer.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from waum_sklearn import CrowdLabels
+    >>> answers = {"a": {"w1": "cat", "w2": "cat", "w3": "dog"}, "b": {"w1": "dog"}}
+    >>> y = CrowdLabels(answers, tasks=["b", "a"])
+    >>> np.asarray(y).tolist()
+    ['dog', 'cat']
+    >>> y[1:]
+    CrowdLabels(1 tasks, 3 answers, 3 workers, 2 classes)
+    """
+
+    def __init__(self, answers: Any, tasks: Any) -> None:
+        if np.ndim(tasks) != 1:
+            raise ValueError(
+                "tasks must list the task id of each row of X, in order, as X.index "
+                f"does. Got a {type(tasks).__name__} of shape {np.shape(tasks)}."
+            )
+        tasks = to_index(tasks)
+        check_task_ids(tasks, "tasks")
+        self._answers = Answers.encode(to_frame(answers), tasks)
+
+    @classmethod
+    def from_wide(cls, table: Any, missing: Any = None) -> "CrowdLabels":
+        """Build from a table with one row per task and one column per worker.
+
+        Parameters
+        ----------
+        table : DataFrame or array-like of shape (n_tasks, n_workers)
+            The labels, in the row order of `X`. A DataFrame's index and columns
+            name the tasks and the workers.
+        missing : scalar, default=None
+            The value that marks "no answer", such as -1. NaN, None and the empty
+            string always do.
+
+        Returns
+        -------
+        CrowdLabels
+            One entry per row of `table`.
+        """
+        table = pd.DataFrame(table)
+        check_task_ids(table.index, "the table's index")
+        # As objects, integer columns do not turn to floats beside an empty column.
+        cells = pd.Series(table.to_numpy(dtype=object).ravel(), dtype=object)
+        given = np.flatnonzero(~(is_missing(cells) | cells.isin([missing])))
+        row, column = np.unravel_index(given, table.shape)
+        tasks = table.index.to_flat_index()[row]
+        return cls((tasks, table.columns[column], cells.iloc[given]), table.index)
+
+    @property
+    def tasks(self) -> pd.Index:
+        """The task id of each entry."""
+        return self._answers.tasks
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The sorted classes. A slice keeps all those of its parent."""
+        return self._answers.classes.copy()
+
+    @property
+    def n_answers(self) -> np.ndarray:
+        """The number of answers of each entry."""
+        return self._answers.votes.n_answers.copy()
+
+    @property
+    def shape(self) -> tuple[int]:
+        """The number of tasks, as the shape of a 1-D array."""
+        return (len(self),)
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give the answers as a long table.
+
+        Returns
+        -------
+        DataFrame
+            The columns `task`, `worker` and `label`, with the rows in the order
+            and under the index that they came with.
+        """
+        return self._answers.to_frame()
+
+    def __len__(self) -> int:
+        return len(self.tasks)
+
+    def __getitem__(self, key: Any) -> Any:
+        positions = np.arange(len(self))[key]
+        if positions.ndim == 0:
+            return np.asarray(self[[positions]])[0]
+        if positions.ndim > 1:
+            raise IndexError("CrowdLabels has one dimension, with one entry per task.")
+        subset = object.__new__(type(self))
+        subset._answers = self._answers.take(positions).without_idle_workers()
+        return subset
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(np.asarray(self))
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        votes = self._answers.votes
+        if (unanswered := votes.n_answers == 0).any():
+            raise ValueError(
+                f"The tasks {some(self.tasks[unanswered])} have no answer, so there is "
+                "no majority vote for them. Select the answered tasks first: "
+                "answered = y.n_answers > 0; X, y = X[answered], y[answered]."
+            )
+        return np.asarray(self.classes[votes.tally().argmax(axis=1)], dtype=dtype)
+
+    def __repr__(self) -> str:
+        votes = self._answers.votes
+        return (
+            f"CrowdLabels({votes.n_tasks:,} tasks, {len(votes):,} answers, "
+            f"{votes.n_workers:,} workers, {votes.n_classes:,} classes)"
+        )
+
+
+def to_answers(answers: Any) -> Answers:
+    """Encode answers that come without features."""
+    if isinstance(answers, CrowdLabels):
+        return answers._answers
+    if isinstance(answers, Answers):
+        return answers
+    return Answers.encode(to_frame(answers))

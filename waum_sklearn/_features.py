@@ -1,0 +1,119 @@
+"""Check and summarise a feature matrix, a block of rows at a time."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import gen_batches
+
+from ._messages import some
+from ._votes import divide
+
+Features: TypeAlias = "np.ndarray | sparse.csr_array"
+
+_BLOCK_VALUES = 2**22
+
+
+def n_values(X: Features) -> int:
+    """Count the values in one row, over all its dimensions."""
+    return math.prod(X.shape[1:])
+
+
+def rows_within(X: Features, budget: int) -> int:
+    """Tell how many rows hold about `budget` stored values."""
+    return max(1, budget * X.shape[0] // max(1, X.size))
+
+
+def flat_rows(X: Features, rows: np.ndarray) -> Features:
+    """Copy some rows as a 2-D float64 matrix, sparse if `X` is."""
+    return X[rows].reshape(len(rows), n_values(X)).astype(np.float64, copy=False)
+
+
+def _blocks(X: Features, rows: np.ndarray | None = None) -> Iterator[Any]:
+    rows = np.arange(X.shape[0]) if rows is None else rows
+    for block in gen_batches(len(rows), rows_within(X, _BLOCK_VALUES)):
+        yield flat_rows(X, rows[block])
+
+
+def require_finite(X: Features, ids: Any) -> None:
+    """Refuse NaN and infinity, naming the rows by their `ids`."""
+    if X.dtype.kind != "f":
+        return
+    with np.errstate(invalid="ignore"):
+        # Times zero, only NaN and infinity leave a trace.
+        traces = np.concatenate([(block * 0).sum(axis=1) for block in _blocks(X)])
+    if (invalid := np.isnan(traces)).any():
+        raise ValueError(
+            f"X contains NaN or infinity in the rows {some(ids[invalid])}. Replace "
+            "these values, for example with a SimpleImputer earlier in a Pipeline, or "
+            "drop the tasks."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """How to standardise the columns: ``(x - mean) * factor``."""
+
+    mean: np.ndarray
+    factor: np.ndarray  # zero for a constant column
+    variance: float  # of a standardised row: the number of features that it uses
+
+    @classmethod
+    def of(cls, X: Features, rows: np.ndarray) -> "Scaling":
+        """Measure the columns over some rows."""
+        scaler = StandardScaler(with_mean=False)
+        density = np.zeros(n_values(X))
+        for block in _blocks(X, rows):
+            scaler.partial_fit(block)
+            density += (block != 0).sum(axis=0) / len(rows)
+        deviation = np.sqrt(scaler.var_)
+        varies = deviation > 1e-12 * np.abs(scaler.mean_)
+        # Plain standardising would blow up a rare word or category. With the
+        # density, it is about 1 where it occurs, and full columns are unaffected.
+        factor = divide(np.sqrt(density) * varies, deviation)
+        return cls(scaler.mean_, factor, float(density @ varies))
+
+
+@dataclass(frozen=True, eq=False)
+class Fingerprint:
+    """One number per row and per column, to tell if rows are equal within rounding.
+
+    A hash would not do: a transformer's `transform` and `fit_transform` often
+    differ in the last digits.
+    """
+
+    columns: np.ndarray
+    rows: np.ndarray
+    tolerance: float
+
+    @classmethod
+    def of(cls, X: Features) -> "Fingerprint":
+        """Project the rows on a fixed direction, in units of each column's peak."""
+        peak = np.zeros(n_values(X))
+        for block in _blocks(X):
+            largest = abs(block).max(axis=0)
+            largest = largest.toarray().ravel() if sparse.issparse(X) else largest
+            peak = np.maximum(peak, largest)
+        rng = np.random.default_rng(0)
+        direction = rng.uniform(0.5, 1, len(peak)) * rng.choice([-1, 1], len(peak))
+        weights = divide(direction, peak)
+        rows = np.concatenate([block @ weights for block in _blocks(X)])
+        precision = 2e-3 if X.dtype == np.float16 else 1e-5
+        return cls(peak, rows, precision * math.sqrt(X.size / X.shape[0]))
+
+    def rows_differ(self, rows: np.ndarray) -> np.ndarray:
+        """Mark each row `i` that is not equal to row ``rows[i]``."""
+        return np.abs(self.rows - self.rows[rows]) > self.tolerance
+
+    def matches(self, other: "Fingerprint") -> bool:
+        """Tell whether both are of the same matrix."""
+        return (
+            self.rows.shape == other.rows.shape
+            and self.columns.shape == other.columns.shape
+            and np.allclose(self.columns, other.columns, rtol=1e-4, atol=0)
+            and np.allclose(self.rows, other.rows, rtol=0, atol=self.tolerance)
+        )

@@ -1,0 +1,15 @@
+"""Everything that touches torch."""
+
+from ._defaults import CRITERION
+from ._settings import is_skorch_setting
+from ._tensors import from_tensor, on_cpu
+from ._trainer import Trainer, predict_proba
+
+__all__ = [
+    "CRITERION",
+    "Trainer",
+    "from_tensor",
+    "is_skorch_setting",
+    "on_cpu",
+    "predict_proba",
+]

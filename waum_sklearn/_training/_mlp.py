@@ -1,0 +1,72 @@
+"""The default module."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from .._features import Scaling
+from .._messages import is_count, is_in_range, require
+from ._tensors import sparse_tensor
+
+
+class MLP(nn.Module):
+    """One hidden layer over standardised features, dense or sparse.
+
+    Columns that were constant in training get no weights, so the millions of
+    empty columns of a hashing vectoriser cost nothing.
+    """
+
+    mean: torch.Tensor
+    factor: torch.Tensor
+    columns: torch.Tensor
+    slot: torch.Tensor
+
+    def __init__(
+        self, scaling: Scaling, n_classes: int, hidden: int = 128, dropout: float = 0.25
+    ) -> None:
+        require(is_count(hidden), "module__hidden", hidden, "an integer >= 1")
+        require(is_in_range(dropout, 0, 1), "module__dropout", dropout, "in [0, 1)")
+        super().__init__()
+        # A layer needs an input even if every column is constant.
+        columns = np.flatnonzero(scaling.factor) if scaling.variance else np.array([0])
+        slot = np.full(len(scaling.factor), -1)
+        slot[columns] = np.arange(len(columns))
+        # In float32, a column such as a timestamp would lose its variation.
+        self.register_buffer("mean", torch.tensor(scaling.mean[columns]))
+        self.register_buffer("factor", torch.tensor(scaling.factor[columns]))
+        self.register_buffer("columns", torch.tensor(columns))
+        self.register_buffer("slot", torch.tensor(slot))
+        self.first = nn.Linear(len(columns), hidden)
+        self.rest = nn.Sequential(
+            nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, n_classes)
+        )
+
+    def forward(self, X: torch.Tensor) -> torch.Tensor:
+        """Give the logits."""
+        if X.shape[1:].numel() != len(self.slot):
+            raise ValueError(
+                f"Each row of X has {X.shape[1:].numel()} values, but had "
+                f"{len(self.slot)} in fit. Give the rows the shape they had then."
+            )
+        X = X.to(self.mean.dtype)
+        return self.rest(self._first_sparse(X) if X.is_sparse else self._first_dense(X))
+
+    def _first_dense(self, X: torch.Tensor) -> torch.Tensor:
+        X = X.flatten(1)
+        if len(self.columns) < len(self.slot):
+            X = X.index_select(1, self.columns)
+        return self.first(((X - self.mean) * self.factor).to(self.first.weight.dtype))
+
+    def _first_sparse(self, X: torch.Tensor) -> torch.Tensor:
+        weight = self.first.weight
+        X = X.coalesce()
+        row, slot = X.indices()[0], self.slot[X.indices()[1]]
+        used = slot >= 0
+        scaled = sparse_tensor(
+            torch.stack([row[used], slot[used]]),
+            (X.values()[used] * self.factor[slot[used]]).to(weight.dtype),
+            (len(X), len(self.columns)),
+        )
+        # Centring would fill the matrix, so its effect is subtracted afterwards.
+        centre = (self.mean * self.factor).to(weight.dtype)
+        return torch.sparse.mm(scaled, weight.T) + (self.first.bias - weight @ centre)

@@ -1,0 +1,73 @@
+"""Move data between NumPy, torch and devices."""
+
+import copy
+from itertools import chain
+from typing import Any
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from .._features import Features
+
+
+def from_tensor(X: Any) -> Any:
+    """Turn a tensor into an array or a sparse matrix, and leave the rest as it is."""
+    if not isinstance(X, torch.Tensor):
+        return X
+    X = X.detach().cpu()
+    if X.dtype == torch.bfloat16:  # NumPy has no such type
+        X = X.float()
+    if X.layout == torch.strided:
+        return X.numpy()
+    X = X.to_sparse_coo().coalesce()
+    return sparse.coo_array((X.values().numpy(), X.indices().numpy()), shape=X.shape)
+
+
+def to_input(
+    rows: Features, *, dtype: torch.dtype, device: Any, keep_sparse: bool
+) -> torch.Tensor:
+    """Make a module's input from a batch of rows. Integers keep their type."""
+    if rows.dtype == np.longdouble:  # torch has no such type
+        rows = rows.astype(np.float64)
+    if isinstance(rows, np.ndarray):
+        tensor = torch.from_numpy(rows)
+    elif keep_sparse:
+        rows = rows.tocoo()
+        tensor = sparse_tensor(
+            torch.from_numpy(np.stack(rows.coords)),
+            torch.from_numpy(rows.data),
+            rows.shape,
+        )
+    else:
+        tensor = torch.from_numpy(rows.toarray())
+    return tensor.to(device, None if rows.dtype.kind in "iu" else dtype)
+
+
+def sparse_tensor(
+    indices: torch.Tensor, values: torch.Tensor, shape: tuple[int, ...]
+) -> torch.Tensor:
+    """Build a COO tensor from indices that are known to be valid."""
+    return torch.sparse_coo_tensor(indices, values, shape, check_invariants=False)
+
+
+def on_cpu(value: Any) -> Any:
+    """Replace the tensors and modules in a setting by CPU copies, where needed."""
+    if isinstance(value, torch.Tensor):
+        return value.cpu()
+    if type(value) is dict:
+        moved = {key: on_cpu(item) for key, item in value.items()}
+        return value if all(moved[key] is value[key] for key in value) else moved
+    if isinstance(value, torch.nn.Module):
+        tensors = chain(value.parameters(), value.buffers())
+        if not all(tensor.is_cpu for tensor in tensors):
+            return copy.deepcopy(value).cpu()
+    return value
+
+
+def resolve_device(device: Any) -> torch.device:
+    """Give the device to use, or the CPU if it names a GPU and there is none."""
+    resolved = torch.device("cuda" if device == "auto" else device)
+    if resolved.type == "cuda" and not torch.cuda.is_available():
+        return torch.device("cpu")
+    return resolved

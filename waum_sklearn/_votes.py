@@ -1,0 +1,64 @@
+"""Answers as integer arrays: the form that all arithmetic works on."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+
+@dataclass(frozen=True, eq=False)
+class Votes:
+    """One task, worker and class number per answer. A task may have no answer."""
+
+    task: np.ndarray
+    worker: np.ndarray
+    label: np.ndarray
+    n_tasks: int
+    n_workers: int
+    n_classes: int
+
+    def __len__(self) -> int:
+        return len(self.task)
+
+    @cached_property
+    def n_answers(self) -> np.ndarray:
+        """The number of answers of each task."""
+        return np.bincount(self.task, minlength=self.n_tasks)
+
+    def sum_by_task(self, values: np.ndarray) -> np.ndarray:
+        """Add up one value per answer within each task."""
+        return np.bincount(self.task, values, minlength=self.n_tasks)
+
+    def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
+        """Count the votes, or add their weights, in a tasks x classes array."""
+        cell = self.task * self.n_classes + self.label
+        totals = np.bincount(cell, weights, minlength=self.n_tasks * self.n_classes)
+        return totals.reshape(self.n_tasks, self.n_classes)
+
+    def shares(self) -> np.ndarray:
+        """Give each class's share of each task's votes; zeros without a vote."""
+        return divide(self.tally(), self.n_answers[:, None])
+
+
+class AnswersByTask:
+    """Finds the answers of any tasks in time proportional to their number."""
+
+    def __init__(self, votes: Votes) -> None:
+        self._order = np.argsort(votes.task, kind="stable")
+        self._counts = votes.n_answers
+        self._starts = self._counts.cumsum() - self._counts
+
+    def of(self, tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """List the answers task by task, each with its task's place in `tasks`."""
+        counts = self._counts[tasks]
+        place = np.arange(len(tasks)).repeat(counts)
+        shift = self._starts[tasks] - (counts.cumsum() - counts)
+        return self._order[np.arange(len(place)) + shift[place]], place
+
+
+def divide(
+    numerator: np.ndarray, denominator: np.ndarray, fallback: np.ndarray | float = 0.0
+) -> np.ndarray:
+    """Divide, with `fallback` wherever the denominator is zero."""
+    quotient = np.full(numerator.shape, fallback, dtype=np.float64)
+    return np.divide(numerator, denominator, out=quotient, where=denominator != 0)
