@@ -1,5 +1,6 @@
 """Decide which row of `X` each answer belongs to, or refuse to guess."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -46,7 +47,12 @@ def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
         table = _table.to_frame(y)
         if _has_one_row_per_answer(X, index, table):
             return _by_answer(table)
-        answers = _by_position(X, table) if index is None else _by_index(index, table)
+        if index is None:
+            # A dict may name a task that has no answer, and so no row in the table.
+            ids = pd.Series(list(y)) if isinstance(y, Mapping) else table["task"]
+            answers = _by_position(X, ids, table)
+        else:
+            answers = _by_index(index, table)
     else:
         answers = _plain_labels(X, index, y)
     return Aligned(answers, np.arange(X.shape[0]))
@@ -57,9 +63,9 @@ def _by_index(index: pd.Index, table: pd.DataFrame) -> Answers:
     return Answers.encode(table, index)
 
 
-def _by_position(X: Features, table: pd.DataFrame) -> Answers:
+def _by_position(X: Features, task_ids: pd.Series, table: pd.DataFrame) -> Answers:
     positions = pd.RangeIndex(X.shape[0])
-    ids = to_index(table["task"].dropna().unique())
+    ids = to_index(task_ids.dropna().unique())
     if len(ids) != len(positions) or not ids.isin(positions).all():
         _table.labelled_rows(table)  # a missing id is the likelier cause
         raise ValueError(

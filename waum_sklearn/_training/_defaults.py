@@ -25,6 +25,13 @@ def auto_epochs(n_items: int, batch_size: int, *, final: bool) -> int:
     return int(np.clip(math.ceil(n_steps / n_batches), 10, most_epochs))
 
 
+def label_noise(probas: np.ndarray) -> float:
+    """Give the share of random answers that would make soft labels this unsure."""
+    n_classes = probas.shape[1]
+    noise = (1 - probas.max(axis=1).mean()) * n_classes / (n_classes - 1)
+    return float(np.clip(noise, 0, 0.5))
+
+
 def use_default_optimizer(
     settings: dict[str, Any], scaling: Scaling | None, n_items: int, *, final: bool
 ) -> None:

@@ -14,6 +14,10 @@ class MLP(nn.Module):
 
     Columns that were constant in training get no weights, so the millions of
     empty columns of a hashing vectoriser cost nothing.
+
+    A share `noise` of the probability is spread evenly over the classes. It
+    explains the stray votes in soft labels, which the layers would otherwise
+    bend the boundary to fit.
     """
 
     mean: torch.Tensor
@@ -22,11 +26,17 @@ class MLP(nn.Module):
     slot: torch.Tensor
 
     def __init__(
-        self, scaling: Scaling, n_classes: int, hidden: int = 128, dropout: float = 0.25
+        self,
+        scaling: Scaling,
+        n_classes: int,
+        hidden: int = 128,
+        dropout: float = 0.25,
+        noise: float = 0.0,
     ) -> None:
         require(is_count(hidden), "module__hidden", hidden, "an integer >= 1")
         require(is_in_range(dropout, 0, 1), "module__dropout", dropout, "in [0, 1)")
         super().__init__()
+        self.noise = noise
         # A layer needs an input even if every column is constant.
         columns = np.flatnonzero(scaling.factor) if scaling.variance else np.array([0])
         slot = np.full(len(scaling.factor), -1)
@@ -49,7 +59,12 @@ class MLP(nn.Module):
                 f"{len(self.slot)} in fit. Give the rows the shape they had then."
             )
         X = X.to(self.mean.dtype)
-        return self.rest(self._first_sparse(X) if X.is_sparse else self._first_dense(X))
+        first = self._first_sparse(X) if X.is_sparse else self._first_dense(X)
+        logits = self.rest(first)
+        if not self.noise:
+            return logits
+        proba = (1 - self.noise) * logits.softmax(dim=1)
+        return (proba + self.noise / logits.shape[1]).log()
 
     def _first_dense(self, X: torch.Tensor) -> torch.Tensor:
         X = X.flatten(1)

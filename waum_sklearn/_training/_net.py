@@ -138,6 +138,8 @@ class CrowdNet(NeuralNetClassifier):
         if isinstance(self.criterion_, nn.Module):
             self.criterion_.cpu()
         if self.module is MLP:
+            # The noise describes the votes; predictions are about the true class.
+            self.module_.noise = 0.0
             # In float32, a row's prediction would vary with the batch that it is in.
             self.module_.double()
         self.device = "cpu"

@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
 import torch
 from skorch.utils import params_for
 
@@ -84,7 +85,7 @@ def _check_values(settings: Mapping[str, Any]) -> None:
     check("criterion", callable, "a torch loss, as a class or an instance")
     check("optimizer", lambda v: v is None or callable(v), "an optimizer class or None")
     check("lr", lambda v: is_in_range(v, 0) and v > 0, "a finite number > 0")
-    check("shuffle", lambda v: is_one_of(str(v), "True", "False"), "True or False")
+    check("shuffle", lambda v: isinstance(v, bool | np.bool_), "True or False")
     check(
         "max_epochs",
         lambda v: is_one_of(v, "auto") or is_count(v),

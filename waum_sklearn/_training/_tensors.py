@@ -28,8 +28,9 @@ def to_input(
     rows: Features, *, dtype: torch.dtype, device: Any, keep_sparse: bool
 ) -> torch.Tensor:
     """Make a module's input from a batch of rows. Integers keep their type."""
-    if rows.dtype == np.longdouble:  # torch has no such type
-        rows = rows.astype(np.float64)
+    # torch has neither long doubles nor a foreign byte order.
+    native = rows.dtype.newbyteorder("=")
+    rows = rows.astype(np.float64 if native == np.longdouble else native, copy=False)
     if isinstance(rows, np.ndarray):
         tensor = torch.from_numpy(rows)
     elif keep_sparse:

@@ -13,7 +13,7 @@ from .._votes import Votes
 from .._waum import Margins
 from ._batches import Rows, SoftLabelled, Stacked
 from ._callbacks import EpochBar, FiniteLoss, MarginRecorder, RequireLogits
-from ._defaults import auto_batch_size, auto_epochs, use_default_optimizer
+from ._defaults import auto_batch_size, auto_epochs, label_noise, use_default_optimizer
 from ._mlp import MLP
 from ._net import CrowdNet, softmax
 from ._seeding import seeded
@@ -57,6 +57,8 @@ class Trainer:
     def train_final(self, kept: np.ndarray, probas: np.ndarray) -> CrowdNet:
         """Step 8: train on the kept tasks' soft labels."""
         dataset = SoftLabelled(self.X, np.flatnonzero(kept), probas)
+        if self.scaling is not None:
+            self.final_settings["module__noise"] = label_noise(probas[kept])
         return self._train(dataset, {}, final=True)
 
     def _train(self, dataset: Rows, own: dict[str, Any], *, final: bool) -> CrowdNet:

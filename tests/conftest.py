@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.datasets import make_blobs
+
+from waum_sklearn.datasets import make_crowd
+
+SHARED = Path(__file__).parents[2] / "shared"
+
+# The networks here are too small to gain from threads.
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    if not SHARED.is_dir():
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop("the folder ../shared, with the real data, is absent")
+    return SHARED
+
+
+@pytest.fixture(scope="session")
+def load_set(shared):
+    def load(name):
+        """Give the tasks, their features and the answers of a real set."""
+        folder = shared / "data" / name
+        tasks = pd.read_csv(folder / "tasks.csv", index_col="task")
+        X = pd.DataFrame(np.load(folder / "features.npy"), index=tasks.index)
+        return tasks, X, pd.read_csv(folder / "answers.csv")
+
+    return load
+
+
+@pytest.fixture
+def numbered():
+    """An array of 90 tasks, and 3 answers each under the ids 0 to 89."""
+    X, truth = make_blobs(90, n_features=4, cluster_std=1.5, random_state=0)
+    labels = np.array(["ant", "bee", "cat"])[truth]
+    return X, make_crowd(labels, n_workers=8, answers_per_task=3, random_state=0)
+
+
+@pytest.fixture
+def named(numbered):
+    """The same crowd as a DataFrame, under string ids that are not in sorted order."""
+    X, answers = numbered
+    ids = pd.Index([f"t{i * 37 % 90}" for i in range(90)])
+    frame = pd.DataFrame(X, index=ids, columns=list("abcd"))
+    return frame, answers.assign(task=ids[answers["task"]])

@@ -1,0 +1,83 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import table
+from numpy.testing import assert_array_equal
+from pandas.testing import assert_frame_equal
+
+from waum_sklearn import CrowdLabels
+
+ANSWERS = table(
+    ("b", "w1", "dog"),
+    ("a", "w1", "dog"),
+    ("c", "w3", "elk"),
+    ("a", "w2", "cat"),
+    ("b", "w2", "dog"),
+)
+
+
+@pytest.fixture
+def y():
+    return CrowdLabels(ANSWERS, ["c", "a", "b"])
+
+
+def test_as_an_array_it_is_the_majority_vote_and_a_tie_takes_the_first_class(y):
+    assert (len(y), y.shape) == (3, (3,))
+    assert_array_equal(y, ["elk", "cat", "dog"])
+    assert list(y) == [y[0], y[1], y[-1]] == ["elk", "cat", "dog"]
+
+
+@pytest.mark.parametrize(
+    "key", [slice(1, None), [2, 0], np.array([True, False, True]), (np.array([1]), ...)]
+)
+def test_slice_equals_the_sliced_table_but_keeps_all_classes(y, key):
+    tasks = np.array(["c", "a", "b"])[key]
+    assert_array_equal(y[key].tasks, tasks)
+    assert_array_equal(y[key], np.asarray(y)[key])
+    assert_frame_equal(y[key].to_frame(), ANSWERS[ANSWERS["task"].isin(tasks)])
+    assert_array_equal(y[key].classes, ["cat", "dog", "elk"])
+
+
+def test_a_resample_may_repeat_a_task(y):
+    assert_array_equal(y[[2, 0, 2]].n_answers, [2, 1, 2])
+
+
+def test_pickle(y):
+    assert_frame_equal(pickle.loads(pickle.dumps(y)).to_frame(), ANSWERS)
+
+
+def test_unanswered_tasks_have_no_majority_vote():
+    y = CrowdLabels(ANSWERS, ["c", "z", "a", "b"])
+    with pytest.raises(ValueError, match=r"'z' have no answer.*y.n_answers > 0"):
+        np.asarray(y)
+    assert_array_equal(y[y.n_answers > 0], ["elk", "cat", "dog"])
+
+
+def test_from_wide():
+    wide = ANSWERS.pivot(index="task", columns="worker", values="label")
+    y = CrowdLabels.from_wide(wide.assign(idle=np.nan))
+    expected = ANSWERS.sort_values(["task", "worker"], ignore_index=True)
+    assert_frame_equal(y.to_frame(), expected)
+
+
+def test_from_wide_with_a_marker_keeps_integers_and_unanswered_rows():
+    wide = pd.DataFrame({"u": [0, -1, -1], "v": [1, -1, 1], "idle": np.nan})
+    y = CrowdLabels.from_wide(wide, missing=-1)
+    assert_frame_equal(y.to_frame(), table((0, "u", 0), (0, "v", 1), (2, "v", 1)))
+    assert_array_equal(y.n_answers, [2, 0, 1])
+
+
+@pytest.mark.parametrize(
+    ("tasks", "message"),
+    [
+        (["a", "b", "c", "a"], "duplicate ids in tasks: 'a'"),
+        (["a", "b", "c", None], "missing from tasks, at positions 3"),
+        (["a", "b"], "tasks that X lacks: 'c'"),
+        (3, "must list the task id of each row"),
+    ],
+)
+def test_bad_tasks(tasks, message):
+    with pytest.raises(ValueError, match=message):
+        CrowdLabels(ANSWERS, tasks)
