@@ -95,6 +95,34 @@ def test_row_numbers_of_a_split_are_not_mistaken_for_task_ids(numbered):
     assert_same_fit(est, quick().fit(X[:89], answers[fold]))
 
 
+@pytest.mark.parametrize("form", [lambda a: a, lambda a: a.reset_index(drop=True)])
+def test_row_numbers_of_a_shuffle_are_not_mistaken_for_task_ids(numbered, form):
+    X, answers = numbered
+    rows = pd.DataFrame(X[answers["task"]]).sample(frac=1, random_state=0)
+    assert len(quick().fit(rows, form(answers.loc[rows.index])).tasks_) == 90
+    with pytest.warns(UserWarning, match="rows differ.*index was taken for task ids"):
+        quick().fit(rows, form(answers.sample(frac=1, random_state=1)))
+
+
+def test_row_numbers_that_may_be_ids_get_the_held_out_check(numbered):
+    X, answers = numbered
+    order = np.random.default_rng(0).permutation(90)
+    y = CrowdLabels(answers, range(90))
+    for rows, labels in [
+        (pd.DataFrame(X), y[order]),
+        (pd.DataFrame(X)[1:], y[:-1]),
+        (pd.DataFrame(X[order], index=np.arange(90)), answers),
+    ]:
+        with pytest.warns(UserWarning, match=OUT_OF_ORDER):
+            quick().fit(rows, labels)
+
+
+def test_crowd_labels_of_other_tasks(named):
+    X, answers = named
+    with pytest.warns(UserWarning, match="name different tasks: the rows 't0'"):
+        quick().fit(X[:45], CrowdLabels(answers, X.index)[45:])
+
+
 def test_ids_from_one_with_a_bare_array(numbered):
     X, answers = numbered
     with pytest.raises(ValueError, match=r"No rule.*CrowdLabels\(answers, tasks\)"):
@@ -107,9 +135,10 @@ def test_one_answer_per_task_with_string_ids_and_no_index(named):
         quick().fit(X.to_numpy(), answers.drop_duplicates("task"))
 
 
-def test_rows_per_answer_with_the_answers_reshuffled(named):
+@pytest.mark.parametrize("offset", [0, 1e7])
+def test_rows_per_answer_with_the_answers_reshuffled(named, offset):
     X, answers = named
-    rows = X.loc[answers["task"]].to_numpy()
+    rows = X.loc[answers["task"]].to_numpy() + offset
     with pytest.raises(ValueError, match="rows differ within the tasks 't"):
         quick().fit(rows, answers.sample(frac=1, random_state=0))
 

@@ -118,10 +118,10 @@ def test_with_alpha_equals_a_fresh_fit(named, train_final):
     answers = answers[answers["task"] != "t0"]
     est = quick(train_final=train_final, random_state=np.random.RandomState(0))
     before = est.fit(X, answers).predict_proba(X)
-    other = est.with_alpha(0.3, X * (1 + 1e-12))
+    other = est.set_params(margin="pleiss", lr=1).with_alpha(0.3, X * (1 + 1e-12))
 
     fresh = quick(alpha=0.3, train_final=train_final).fit(X, answers)
-    assert other.alpha == 0.3
+    assert (other.alpha, other.margin) == (0.3, "yang")
     assert_same_fit(other, fresh)
     assert_allclose(other.predict_proba(X), fresh.predict_proba(X), atol=1e-5)
     assert (est.alpha, est.pruned_.sum()) == (0.1, 9)

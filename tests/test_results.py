@@ -56,6 +56,13 @@ def test_fit_resample_gives_the_container_it_got(numbered, container):
     assert_array_equal(labels, est.labels_[est.kept_])
 
 
+def test_fit_resample_of_a_sparse_tensor(numbered):
+    X, answers = numbered
+    est = quick()
+    X_kept, _ = est.fit_resample(torch.tensor(X).to_sparse(), answers)
+    assert_array_equal(X_kept.to_dense(), X[est.kept_])
+
+
 def test_fit_resample_keeps_the_ids_of_a_frame(named):
     X, answers = named
     est = quick()

@@ -15,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import ShuffleSplit
 from skorch.callbacks import (
     Callback,
     EarlyStopping,
@@ -22,7 +23,8 @@ from skorch.callbacks import (
     GradientNormClipping,
     LRScheduler,
 )
-from skorch.dataset import ValidSplit
+from skorch.dataset import Dataset, ValidSplit
+from skorch.helper import predefined_split
 from torch import nn
 
 from waum_sklearn.datasets import make_crowd
@@ -110,6 +112,12 @@ def test_floats_take_the_type_of_the_module_and_integers_stay(
     assert {dtype for dtype, _ in est.net_.module_.seen} == {received}
 
 
+def test_nullable_integers_stay_integers(counts):
+    X, answers = counts
+    est = quick(nn.EmbeddingBag(20, 3)).fit(pd.DataFrame(X).astype("Int64"), answers)
+    assert_same_fit(est, quick(est.module).fit(X.astype(int), answers))
+
+
 def test_integers_that_a_module_cannot_take_get_a_hint(counts):
     X, answers = counts
     with pytest.raises(RuntimeError, match="X.astype"):
@@ -167,7 +175,7 @@ def test_schedulers_callbacks_and_optimizer_settings(named):
 
 def test_final_params_change_only_the_final_network(named):
     est = quick(final_params={"max_epochs": 7, "optimizer": torch.optim.LBFGS})
-    est.fit(*named)
+    est.set_params(optimizer__eps=1e-8).fit(*named)
     assert len(est.net_.history) == 7
     assert isinstance(est.net_.optimizer_, torch.optim.LBFGS)
     assert_same_fit(est, quick().fit(*named), atol=0)
@@ -181,13 +189,27 @@ def test_aum_averages_over_the_epochs_that_ran(named):
 
 def test_validation_split_scores_every_task_and_says_how(named):
     with pytest.warns(UserWarning, match="train_split.*final_params"):
-        est = quick(net_params={"train_split": ValidSplit(3)}).fit(*named)
+        est = quick(net_params={"train_split": ValidSplit(3, stratified=True)}).fit(
+            *named
+        )
     held_out = slice(30)
     assert (
         np.corrcoef(est.waum_[held_out], quick().fit(*named).waum_[held_out])[0, 1]
         > 0.5
     )
     assert est.net_.history[-1, "valid_acc"] > 0.6
+
+
+def test_splits_that_would_leave_tasks_unscored_are_refused(named):
+    partial = ValidSplit(ShuffleSplit(1, train_size=0.5, test_size=0.2))
+    with (
+        pytest.warns(UserWarning, match="train_split"),
+        pytest.raises(ValueError, match="no margin"),
+    ):
+        quick(net_params={"train_split": partial}).fit(*named)
+    foreign = predefined_split(Dataset(np.ones((2, 4)), np.arange(2)))
+    with pytest.raises(ValueError, match="must split the training data"):
+        quick(final_params={"train_split": foreign}).fit(*named)
 
 
 def test_ctrl_c_is_not_swallowed(named):

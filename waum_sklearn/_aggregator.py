@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, clone
-from sklearn.utils import Tags, _safe_indexing, indexable
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from . import _reports, _training, _validation, _waum
@@ -190,6 +190,7 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
             _validation.check_parameters(self)
             X, self._aligned = _validation.check_fit_data(self, X, y)
             self._fingerprint = Fingerprint.of(X)
+            self._fitted_params = self.get_params(deep=False)
             self._seed = _validation.draw_seed(self.random_state)
             answers = self._aligned.answers
             self.classes_ = answers.classes.copy()
@@ -204,7 +205,8 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
     def _score_tasks(self, answers: Answers, trainer: _training.Trainer) -> None:
         """Run steps 1 to 4, which do not depend on `alpha`."""
         votes = answers.votes
-        self.initial_dawid_skene_ = self._fit_dawid_skene(answers, votes.n_answers > 0)
+        model = DawidSkene() if self.dawid_skene is None else clone(self.dawid_skene)
+        self.initial_dawid_skene_ = model.fit(answers.where(votes.n_answers > 0))
         self.net_, margins = trainer.train_stacked()
         diagonal = self.initial_dawid_skene_._model.diagonals()[votes.worker]
         self._aum = margins.aum
@@ -219,7 +221,8 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
             self.waum_, self._tie_break, self.alpha
         )
         self.kept_ = (votes.n_answers > 0) & ~self.pruned_
-        self.dawid_skene_ = self._fit_dawid_skene(answers, self.kept_)
+        model = clone(self.initial_dawid_skene_)
+        self.dawid_skene_ = model.fit(answers.where(self.kept_))
         probas = _waum.weighted_vote(votes, self.dawid_skene_._model.diagonals())
         if self.train_final:
             self.net_ = trainer.train_final(self.kept_, probas)
@@ -233,10 +236,6 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
             self._aligned.answers.votes,
             self._seed,
         )
-
-    def _fit_dawid_skene(self, answers: Answers, mask: np.ndarray) -> DawidSkene:
-        template = DawidSkene() if self.dawid_skene is None else self.dawid_skene
-        return clone(template).fit(answers.take(np.flatnonzero(mask)))
 
     def _fill_unanswered(
         self, probas: np.ndarray, answers: Answers, X: Features
@@ -264,10 +263,15 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
             A new fitted estimator, equal to a fresh fit with this `alpha`.
         """
         check_is_fitted(self)
-        other = copy.deepcopy(self).set_params(alpha=alpha)
+        other = copy.deepcopy(self)
+        # The margins belong to the parameters of the fit, whatever was set since.
+        other._fitted_params.update(
+            alpha=alpha, device=self.device, verbose=self.verbose
+        )
+        other.set_params(**other._fitted_params)
         _validation.check_parameters(other)
         X = _validation.check_features(self, X)
-        if not self._fingerprint.matches(Fingerprint.of(X)):
+        if not self._fingerprint.matches(X):
             raise ValueError(
                 "X is not the X that fit received. Pass the same rows in the same "
                 "order; after a Pipeline, that is pipeline[:-1].transform(X)."
@@ -377,7 +381,7 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         """
         labels = self.fit_predict(X, y)
         rows = np.flatnonzero(self.kept_[self._aligned.task_of_row])
-        X_kept = _safe_indexing(indexable(X)[0], rows)
+        X_kept = _training.take_rows(X, rows)
         if isinstance(X, pd.DataFrame):
             return X_kept, pd.Series(labels[rows], X_kept.index, name="label")
         return X_kept, labels[rows]

@@ -1,6 +1,6 @@
 """Decide which row of `X` each answer belongs to, or refuse to guess."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sized
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -36,25 +36,27 @@ class Aligned:
 
 def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
     """Match `y`, in any of its forms, with the rows of `X`, which had `index`."""
-    index = None if index is None or _is_default(index) else to_index(index)
-    require_finite(X, _row_names(X, index, y))
+    ids = None if index is None or _is_default(index) else to_index(index)
+    require_finite(X, _row_names(X, ids, y))
     if isinstance(y, CrowdLabels):
         answers = to_answers(y)
-        _check_length(X, len(y))
+        _check_length(X, y)
         if index is not None:
-            _check_order(index, answers.tasks)
+            _check_order(X, to_index(index), answers)
     elif _table.is_long_table(y):
         table = _table.to_frame(y)
-        if _has_one_row_per_answer(X, index, table):
-            return _by_answer(table)
-        if index is None:
+        if (aligned := _by_answer(X, ids, table)) is not None:
+            return aligned
+        if ids is None:
             # A dict may name a task that has no answer, and so no row in the table.
-            ids = pd.Series(list(y)) if isinstance(y, Mapping) else table["task"]
-            answers = _by_position(X, ids, table)
+            named = pd.Series(list(y)) if isinstance(y, Mapping) else table["task"]
+            answers = _by_position(X, named, table)
         else:
-            answers = _by_index(index, table)
+            answers = _by_index(ids, table)
+        if ids is None or (ids.name is None and ids.equals(pd.RangeIndex(len(ids)))):
+            _warn_if_unrelated(X, answers)
     else:
-        answers = _plain_labels(X, index, y)
+        answers = _plain_labels(X, ids, y)
     return Aligned(answers, np.arange(X.shape[0]))
 
 
@@ -74,91 +76,107 @@ def _by_position(X: Features, task_ids: pd.Series, table: pd.DataFrame) -> Answe
             f" {len(ids):,} tasks ({some(ids)}), which are not exactly the positions 0 "
             f"to {len(positions) - 1}. {_CURE}{type_hint(ids, positions)}"
         )
-    answers = Answers.encode(table, positions)
-    if features_look_unrelated(X, answers.votes):
-        warn(
-            "The answers were matched with the rows of X by position, and the features "
-            "seem to say nothing about the votes. The rows may be out of order: a "
-            f"Pipeline drops the index of a shuffled frame. {_CURE}"
-        )
-    return answers
+    return Answers.encode(table, positions)
 
 
-def _has_one_row_per_answer(
+def _by_answer(
     X: Features, index: pd.Index | None, table: pd.DataFrame
-) -> bool:
-    """Tell whether rule 3 applies, and raise if it is the only hope but fails."""
+) -> Aligned | None:
+    """Match one row per answer, or give None where another rule may apply."""
     if len(table) != X.shape[0] or _table.is_missing(table["task"]).any():
-        return False
+        return None
     task_of_row, tasks = pd.factorize(table["task"])
     if len(tasks) == len(table):
-        return False
+        return None
     tasks = to_index(tasks)
     holds_the_tasks = index is not None and tasks.isin(index).all()
     fits_by_index = index is not None and holds_the_tasks and index.is_unique
-    # An index shared with the table numbers the answers. It holds the task ids by
-    # coincidence, as after a split of both.
-    if fits_by_index and not table.index.equals(index):
-        return False
+    # The row numbers left by a shuffle or a split hold small ids by coincidence.
+    if fits_by_index and not _may_be_row_numbers(index):
+        return None
 
-    first_of_row = _first_rows(task_of_row)[task_of_row]
-    differ = Fingerprint.of(X).rows_differ(first_of_row)
-    if fits_by_index:
-        return not differ.any()
-    if holds_the_tasks:
+    differ = Fingerprint.of(X).rows_differ(_first_rows(task_of_row)[task_of_row])
+    if holds_the_tasks and not fits_by_index:
         differ |= tasks.get_indexer(index) != task_of_row
-    if differ.any():
+    if not differ.any():
+        return Aligned(Answers.encode(table, tasks), task_of_row)
+
+    cause = (
+        "X has as many rows as there are answers, but its rows differ within the tasks "
+        f"{some(tasks[np.unique(task_of_row[differ])])}, so it is not one row per "
+        "answer in the answers' order."
+    )
+    if not fits_by_index:
         raise ValueError(
-            "No rule matches the answers with the rows of X. X has as many rows as "
-            "there are answers, but its rows differ within the tasks "
-            f"{some(tasks[np.unique(task_of_row[differ])])}, so it is not one row per "
-            "answer in the answers' order. Put both in the same order, or give X one "
-            f"row per task and no duplicate ids. {_CURE}"
+            f"No rule matches the answers with the rows of X. {cause} Put both in the "
+            f"same order, or give X one row per task and no duplicate ids. {_CURE}"
         )
-    return True
-
-
-def _by_answer(table: pd.DataFrame) -> Aligned:
-    task_of_row, tasks = pd.factorize(table["task"])
-    return Aligned(Answers.encode(table, to_index(tasks)), task_of_row)
+    warn(
+        f"{cause} Its unnamed index was taken for task ids. If it is that, say so with "
+        "X.rename_axis('task'); if not, put X and the answers in the same order."
+    )
+    return None
 
 
 def _plain_labels(X: Features, index: pd.Index | None, y: Any) -> Answers:
     table = _table.plain_labels_to_frame(y)
-    _check_length(X, len(table))
+    _check_length(X, table)
     answers = Answers.encode(table, pd.RangeIndex(len(table)))
     if index is None:
         return answers
     if isinstance(y, pd.Series | pd.DataFrame) and not _is_default(y.index):
-        _check_order(index, y.index)
+        _check_order(X, index, replace(answers, tasks=to_index(y.index)))
     return replace(answers, tasks=index)
 
 
-def _check_length(X: Features, n_entries: int) -> None:
-    if n_entries != X.shape[0]:
+def _check_length(X: Features, y: Sized) -> None:
+    if len(y) != X.shape[0]:
         raise ValueError(
             f"X and y have inconsistent numbers of samples: {X.shape[0]:,} rows and "
-            f"{n_entries:,} entries. y needs one entry per row of X: select the same "
-            "rows of both, or build it with CrowdLabels(answers, X.index)."
+            f"{len(y):,} entries. y needs one entry per row of X: select the same rows "
+            "of both, or build it with CrowdLabels(answers, X.index). For answers that "
+            "have task and worker in their index, pass answers.reset_index()."
         )
 
 
-def _check_order(index: pd.Index, tasks: pd.Index) -> None:
-    index, tasks = index.to_flat_index(), tasks.to_flat_index()
-    if index.equals(tasks):
+def _check_order(X: Features, index: pd.Index, answers: Answers) -> None:
+    """Compare the index of `X` with the tasks that `y` gives for the same rows."""
+    ids, tasks = index.to_flat_index(), answers.tasks.to_flat_index()
+    if ids.equals(tasks):
         return
-    shared = index.isin(tasks)
-    # Unnamed integers may be mere row numbers, some of which are ids by chance.
-    may_be_row_numbers = index.name is None and index.dtype.kind in "iu"
-    if may_be_row_numbers and not shared.all():
+    shared = ids.isin(tasks)
+    if _is_default(index) or (_may_be_row_numbers(index) and not shared.all()):
+        # Such numbers may or may not be ids, and only the features can tell.
+        if shared.mean() > 0.5:
+            _warn_if_unrelated(X, answers)
         return
-    moved = shared & (index.to_numpy(dtype=object) != tasks.to_numpy(dtype=object))
-    if moved.any():
+
+    differ = ids.to_numpy(dtype=object) != tasks.to_numpy(dtype=object)
+    cure = (
+        "Build y for these rows, for example with CrowdLabels(answers, X.index). If "
+        "the index of X does not hold task ids, use X.reset_index(drop=True)."
+    )
+    if (moved := shared & differ).any():
         raise ValueError(
-            f"X and y hold the same tasks in another order: {some(index[moved])}. Put "
-            "them in one order, for example with CrowdLabels(answers, X.index). If the "
-            "index of X does not hold task ids, use X.reset_index(drop=True)."
+            f"X and y hold the same tasks in another order: {some(ids[moved])}. {cure}"
         )
+    warn(
+        f"X and y name different tasks: the rows {some(ids[differ])} get the answers "
+        f"of {some(tasks[differ])}. {cure}"
+    )
+
+
+def _warn_if_unrelated(X: Features, answers: Answers) -> None:
+    if features_look_unrelated(X, answers.votes):
+        warn(
+            "The answers were matched with the rows of X by position, and the features "
+            "seem to say nothing about the votes. The rows may be out of order, as "
+            f"when a Pipeline drops the index of a shuffled frame. {_CURE}"
+        )
+
+
+def _may_be_row_numbers(index: pd.Index) -> bool:
+    return index.name is None and index.dtype.kind in "iu"
 
 
 def _is_default(index: pd.Index) -> bool:

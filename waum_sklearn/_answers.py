@@ -59,6 +59,10 @@ class Answers:
             self, votes=votes, tasks=self.tasks[tasks], rows=self.rows[answers]
         )
 
+    def where(self, mask: np.ndarray) -> "Answers":
+        """Select tasks by a mask."""
+        return self.take(np.flatnonzero(mask))
+
     def without_idle_workers(self) -> "Answers":
         """Forget the workers who have no answer here."""
         active, worker = np.unique(self.votes.worker, return_inverse=True)

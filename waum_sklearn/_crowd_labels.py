@@ -1,10 +1,11 @@
 """Answers in a form that scikit-learn can split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, KeysView
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from ._answers import Answers, check_task_ids, to_index
 from ._messages import some
@@ -41,10 +42,13 @@ class CrowdLabels:
     """
 
     def __init__(self, answers: Any, tasks: Any) -> None:
-        if np.ndim(tasks) != 1:
+        is_ordered = is_list_like(tasks, allow_sets=False) or isinstance(
+            tasks, KeysView
+        )
+        if not is_ordered or getattr(tasks, "ndim", 1) != 1:
             raise ValueError(
                 "tasks must list the task id of each row of X, in order, as X.index "
-                f"does. Got a {type(tasks).__name__} of shape {np.shape(tasks)}."
+                f"does. Got a {type(tasks).__name__}."
             )
         tasks = to_index(tasks)
         check_task_ids(tasks, "tasks")
@@ -75,7 +79,8 @@ class CrowdLabels:
         given = np.flatnonzero(~(is_missing(cells) | cells.isin([missing])))
         row, column = np.unravel_index(given, table.shape)
         tasks = table.index.to_flat_index()[row]
-        return cls((tasks, table.columns[column], cells.iloc[given]), table.index)
+        workers = table.columns.to_flat_index()[column]
+        return cls((tasks, workers, cells.iloc[given]), table.index)
 
     @property
     def tasks(self) -> pd.Index:

@@ -10,7 +10,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _em
 from ._crowd_labels import to_answers
-from ._messages import is_count, is_in_range, require, some, warn
+from ._messages import some, warn
+from ._parameters import is_count, is_in_range, require
 
 
 class DawidSkene(BaseEstimator):

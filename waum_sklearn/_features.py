@@ -80,40 +80,39 @@ class Scaling:
 
 @dataclass(frozen=True, eq=False)
 class Fingerprint:
-    """One number per row and per column, to tell if rows are equal within rounding.
+    """One number per row, to tell whether rows are equal within rounding.
 
     A hash would not do: a transformer's `transform` and `fit_transform` often
     differ in the last digits.
     """
 
-    columns: np.ndarray
+    weights: np.ndarray
     rows: np.ndarray
     tolerance: float
 
     @classmethod
     def of(cls, X: Features) -> "Fingerprint":
-        """Project the rows on a fixed direction, in units of each column's peak."""
-        peak = np.zeros(n_values(X))
-        for block in _blocks(X):
-            largest = abs(block).max(axis=0)
-            largest = largest.toarray().ravel() if sparse.issparse(X) else largest
-            peak = np.maximum(peak, largest)
+        """Project the rows on a fixed direction, in units of each column's slack."""
+        scaling = Scaling.of(X, np.arange(X.shape[0]))
+        spread = divide(np.ones(n_values(X)), scaling.factor)
+        eps = max(float(np.finfo(X.dtype).eps) if X.dtype.kind == "f" else 0, 1e-12)
+        slack = 1e-4 * spread + 4 * eps * (np.abs(scaling.mean) + spread)
         rng = np.random.default_rng(0)
-        direction = rng.uniform(0.5, 1, len(peak)) * rng.choice([-1, 1], len(peak))
-        weights = divide(direction, peak)
-        rows = np.concatenate([block @ weights for block in _blocks(X)])
-        precision = 2e-3 if X.dtype == np.float16 else 1e-5
-        return cls(peak, rows, precision * math.sqrt(X.size / X.shape[0]))
+        direction = rng.uniform(0.5, 1, len(slack)) * rng.choice([-1, 1], len(slack))
+        weights = divide(direction, slack, fallback=1e4)
+        # Rounding errors add up as the root of their number.
+        return cls(weights, _project(X, weights), math.sqrt(X.size / X.shape[0]))
 
     def rows_differ(self, rows: np.ndarray) -> np.ndarray:
         """Mark each row `i` that is not equal to row ``rows[i]``."""
         return np.abs(self.rows - self.rows[rows]) > self.tolerance
 
-    def matches(self, other: "Fingerprint") -> bool:
-        """Tell whether both are of the same matrix."""
-        return (
-            self.rows.shape == other.rows.shape
-            and self.columns.shape == other.columns.shape
-            and np.allclose(self.columns, other.columns, rtol=1e-4, atol=0)
-            and np.allclose(self.rows, other.rows, rtol=0, atol=self.tolerance)
-        )
+    def matches(self, X: Features) -> bool:
+        """Tell whether `X` is the matrix that this was taken of."""
+        if (X.shape[0], n_values(X)) != (len(self.rows), len(self.weights)):
+            return False
+        return np.allclose(_project(X, self.weights), self.rows, 0, self.tolerance)
+
+
+def _project(X: Features, weights: np.ndarray) -> np.ndarray:
+    return np.concatenate([block @ weights for block in _blocks(X)])

@@ -101,7 +101,7 @@ def checked_labels(table: pd.DataFrame) -> pd.Series:
             raise ValueError(
                 f"The labels are continuous or infinite: {some(numbers[invalid])}, on "
                 f"tasks {some(table['task'][invalid].unique())}. WAUM needs classes: "
-                "bin the values with pd.cut, or name them with astype(str)."
+                "bin them with pd.cut(..., labels=False), or use astype(str)."
             )
     elif kind not in ("string", "integer", "boolean"):
         if (invalid := labels.map(is_list_like).to_numpy()).any():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,17 +17,13 @@ from ._alignment import Aligned, align
 from ._answers import sorted_classes
 from ._dawid_skene import DawidSkene
 from ._features import Features, require_finite
-from ._messages import is_count, is_in_range, is_one_of, require
+from ._parameters import is_bool, is_count, is_in_range, is_one_of, require, require_in
 from ._training import from_tensor
 
 
 def check_parameters(estimator: Any) -> None:
     """Check the parameters of the method. The trainer checks those of the network."""
-
-    def check(name: str, is_valid: Any, expected: str) -> None:
-        value = getattr(estimator, name)
-        require(is_valid(value), name, value, expected)
-
+    check = partial(require_in, estimator.get_params(deep=False))
     check("alpha", lambda v: is_in_range(v, 0, 1), "a number in [0, 1)")
     check("margin", lambda v: is_one_of(v, "yang", "pleiss"), "'yang' or 'pleiss'")
     check("top_k", is_count, "an integer >= 1")
@@ -42,8 +39,8 @@ def check_parameters(estimator: Any) -> None:
         lambda v: v is None or _lists_classes(v),
         "None, or a list of strings, of integers or of booleans",
     )
-    check("train_final", lambda v: isinstance(v, bool | np.bool_), "True or False")
-    check("verbose", lambda v: isinstance(v, bool) or is_count(v, 0), "an integer >= 0")
+    check("train_final", is_bool, "True or False")
+    check("verbose", lambda v: is_bool(v) or is_count(v, 0), "an integer >= 0")
     check(
         "random_state",
         lambda v: (
@@ -114,6 +111,8 @@ def unchanged_on_error(estimator: Any) -> Iterator[None]:
 def _features_and_index(
     estimator: Any, X: Any, *, reset: bool
 ) -> tuple[Features, pd.Index | None]:
+    if isinstance(X, pd.DataFrame) and _holds_nullable_integers(X):
+        X = X.astype(np.int64)  # scikit-learn would make floats of them
     features = validate_data(
         estimator,
         from_tensor(X),
@@ -126,6 +125,13 @@ def _features_and_index(
     if sparse.issparse(features):
         features = sparse.csr_array(features)
     return features, X.index if isinstance(X, pd.DataFrame) else None
+
+
+def _holds_nullable_integers(X: pd.DataFrame) -> bool:
+    dtypes = set(X.dtypes)
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return False
+    return all(dtype.kind in "iu" for dtype in dtypes) and not X.isna().any(axis=None)
 
 
 def _lists_classes(classes: Any) -> bool:

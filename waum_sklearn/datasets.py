@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._messages import is_count, is_in_range, require
+from ._parameters import is_count, is_in_range, require
 
 __all__ = ["make_crowd"]
 

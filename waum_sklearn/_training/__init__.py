@@ -2,7 +2,7 @@
 
 from ._defaults import CRITERION
 from ._settings import is_skorch_setting
-from ._tensors import from_tensor, on_cpu
+from ._tensors import from_tensor, on_cpu, take_rows
 from ._trainer import Trainer, predict_proba
 
 __all__ = [
@@ -12,4 +12,5 @@ __all__ = [
     "is_skorch_setting",
     "on_cpu",
     "predict_proba",
+    "take_rows",
 ]

@@ -48,12 +48,16 @@ class SoftLabelled(Rows):
         soft = self.probas[self.rows[items]]
         return Targets(soft.argmax(axis=1), soft=soft)
 
+    def strata(self) -> np.ndarray:
+        """Give one class per item, for a stratified `train_split`."""
+        return self.probas.argmax(axis=1)[self.rows]
+
 
 class Stacked(Rows):
     """Step 2: an item is an answered task with all its answers, or one answer."""
 
     def __init__(self, X: Features, votes: Votes, batch_by: str) -> None:
-        self.labels = votes.label
+        self.votes = votes
         self.by_task = batch_by == "task"
         self.answers = AnswersByTask(votes)
         answered = np.flatnonzero(votes.n_answers)
@@ -67,9 +71,13 @@ class Stacked(Rows):
     def targets(self, items: np.ndarray) -> Targets:
         """Give one label per answer."""
         if not self.by_task:
-            return Targets(self.labels[self.order[items]])
+            return Targets(self.votes.label[self.order[items]])
         answers, place = self.answers.of(self.rows[items])
-        return Targets(self.labels[answers], place)
+        return Targets(self.votes.label[answers], place)
+
+    def strata(self) -> np.ndarray:
+        """Give one class per item, for a stratified `train_split`."""
+        return self.votes.tally().argmax(axis=1)[self.rows]
 
 
 class Batch(tuple[torch.Tensor, torch.Tensor | None]):
@@ -107,6 +115,11 @@ class Batches:
     ) -> None:
         is_part = isinstance(dataset, Subset)
         self.dataset: Rows = dataset.dataset if is_part else dataset
+        if not isinstance(self.dataset, Rows):
+            raise ValueError(
+                "train_split must split the training data, as skorch's ValidSplit does."
+                " To evaluate on other data, call score after the fit."
+            )
         self.items = np.asarray(dataset.indices) if is_part else np.arange(len(dataset))
         self.to_input = to_input
         self.shuffle = shuffle

@@ -18,17 +18,18 @@ class MarginRecorder(Callback):
     computed once per epoch, for all answers together.
     """
 
-    def __init__(self, margin: str, top_k: int, n_classes: int) -> None:
+    def __init__(self, margin: str, top_k: int) -> None:
         self.margin = margin
         self.top_k = top_k
-        self.n_classes = n_classes
 
     def on_train_begin(self, net: Any, X: Stacked, **kwargs: Any) -> None:
         """Allocate the sums."""
         self.item_ = torch.tensor(X.item_of_answer, device=net.device)
-        self.label_ = torch.tensor(X.labels, device=net.device)
-        self.logits_ = torch.empty(len(X), self.n_classes, device=net.device)
-        self.sums_ = self.logits_.new_zeros(2, len(X.labels), dtype=torch.float64)
+        self.label_ = torch.tensor(X.votes.label, device=net.device)
+        self.logits_ = torch.full(
+            (len(X), X.votes.n_classes), math.nan, device=net.device
+        )
+        self.sums_ = self.logits_.new_zeros(2, len(X.votes.label), dtype=torch.float64)
         self.n_epochs_ = 0
 
     def on_batch_end(
@@ -52,6 +53,11 @@ class MarginRecorder(Callback):
 
     def margins(self) -> Margins:
         """Give the means over the epochs that ran, and the last probabilities."""
+        if self.sums_.isnan().any():
+            raise ValueError(
+                "Some answers have no margin. Use a train_split whose two parts cover "
+                "all the data, or move it to final_params."
+            )
         aum, pleiss_aum = (self.sums_ / self.n_epochs_).cpu().numpy()
         proba = self.logits_.double().softmax(dim=1)[self.item_]
         return Margins(aum, pleiss_aum, proba.cpu().numpy())

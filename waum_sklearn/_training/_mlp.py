@@ -5,7 +5,7 @@ import torch
 from torch import nn
 
 from .._features import Scaling
-from .._messages import is_count, is_in_range, require
+from .._parameters import is_count, is_in_range, require
 from ._tensors import sparse_tensor
 
 

@@ -42,6 +42,8 @@ class CrowdNet(NeuralNetClassifier):
         """Wrap the features to predict from. Training brings its own dataset."""
         if is_dataset(X):
             return X
+        if y is not None:
+            raise ValueError("This net only predicts. To train, fit a WAUMAggregator.")
         X = from_tensor(X)
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
         return Rows(X, np.arange(X.shape[0]))
@@ -106,8 +108,7 @@ class CrowdNet(NeuralNetClassifier):
         X, labels = batch
         self.module_.train(training)
         logits = self.infer(X)
-        # The answers of a task share its forward pass.
-        y_pred = logits if batch.place is None else logits.index_select(0, batch.place)
+        y_pred = logits if batch.place is None else _per_answer(logits, batch.place)
         target = labels if batch.soft is None else batch.soft.to(logits.dtype)
         loss = self.get_loss(y_pred, target, X=X, training=training)
         return {"loss": loss, "y_pred": y_pred, "logits": logits}
@@ -146,6 +147,12 @@ class CrowdNet(NeuralNetClassifier):
         # skorch would pickle these apart, which defeats cloudpickle.
         self.cuda_dependent_attributes_: list[str] = []
         return self
+
+
+def _per_answer(logits: torch.Tensor, place: torch.Tensor) -> torch.Tensor:
+    """Let the answers of a task share its forward pass."""
+    # Each form has a reproducible gradient on only one kind of device.
+    return logits.index_select(0, place) if logits.is_cpu else logits[place]
 
 
 def _named(callback: Any, names: Collection[str]) -> bool:

@@ -1,19 +1,21 @@
 """Merge and check the estimator's settings for one training."""
 
 import inspect
+import re
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
 from skorch.utils import params_for
 
-from .._messages import is_count, is_in_range, is_one_of, require, some
+from .._messages import some
+from .._parameters import is_bool, is_count, is_in_range, is_one_of, require, require_in
 from ._tensors import resolve_device
 
 # The estimator's own parameters that `final_params` may override.
 _OWN = ("criterion", "optimizer", "lr", "shuffle", "max_epochs", "batch_size")
-_PLAIN = ("callbacks", "train_split", "compile", "use_caching")
+_PLAIN = ("callbacks", "train_split", "compile")
 _PREFIXES = ("module__", "criterion__", "optimizer__", "callbacks__", "compile__")
 _ALIASES = {
     "iterator_train__shuffle": "shuffle",
@@ -30,10 +32,18 @@ def is_skorch_setting(name: Any) -> bool:
 
 def merged_settings(params: Mapping[str, Any], *, final: bool) -> dict[str, Any]:
     """Give the checked settings of step 2 or step 8, from the estimator's `params`."""
-    settings = {name: params[name] for name in ("module", *_OWN)}
+    settings = {name: params[name] for name in ("module", *_OWN)} | {"callbacks": None}
     settings |= _extra_settings(params, "net_params", also=())
     if final:
-        settings |= _extra_settings(params, "final_params", also=_OWN)
+        overrides = _extra_settings(params, "final_params", also=_OWN)
+        # Another optimizer, say, would not understand the settings of the first.
+        replaced = tuple(
+            f"{name}__"
+            for name in overrides
+            if overrides[name] is not settings.get(name)
+        )
+        settings = {k: v for k, v in settings.items() if not k.startswith(replaced)}
+        settings |= overrides
     _check_values(settings)
     _check_module(settings)
     if final:
@@ -43,14 +53,9 @@ def merged_settings(params: Mapping[str, Any], *, final: bool) -> dict[str, Any]
 
 def checked_device(device: Any) -> torch.device:
     """Give the device to train on."""
-    expected = "'auto', 'cpu', or a CUDA device that is available"
-    try:
-        resolved = resolve_device(device)
-    except (RuntimeError, TypeError):
-        resolved = None
-    is_available = resolved is not None and resolved.type in ("cpu", "cuda")
-    is_valid = is_available and (device == "auto" or resolved == torch.device(device))
-    require(is_valid, "device", device, expected)
+    is_named = re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(device)) is not None
+    is_valid = is_named and str(device) in ("auto", str(resolve_device(device)))
+    require(is_valid, "device", device, "'auto', 'cpu' or a CUDA device that is here")
     return resolve_device(device)
 
 
@@ -78,14 +83,21 @@ def _extra_settings(
 
 
 def _check_values(settings: Mapping[str, Any]) -> None:
-    def check(name: str, is_valid: Any, expected: str) -> None:
-        require(is_valid(settings[name]), name, settings[name], expected)
-
+    check = partial(require_in, settings)
     check("module", lambda v: v is None or callable(v), "a torch module or None")
-    check("criterion", callable, "a torch loss, as a class or an instance")
+    check(
+        "criterion",
+        lambda v: isinstance(v, type | partial | torch.nn.Module),
+        "a torch loss class, such as torch.nn.CrossEntropyLoss, or an instance",
+    )
+    check(
+        "callbacks",
+        lambda v: v is None or isinstance(v, list | tuple) or v == "disable",
+        "a list of skorch callbacks",
+    )
     check("optimizer", lambda v: v is None or callable(v), "an optimizer class or None")
     check("lr", lambda v: is_in_range(v, 0) and v > 0, "a finite number > 0")
-    check("shuffle", lambda v: isinstance(v, bool | np.bool_), "True or False")
+    check("shuffle", is_bool, "True or False")
     check(
         "max_epochs",
         lambda v: is_one_of(v, "auto") or is_count(v),

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy import sparse
+from sklearn.utils import _safe_indexing, indexable
 
 from .._features import Features
 
@@ -22,6 +23,13 @@ def from_tensor(X: Any) -> Any:
         return X.numpy()
     X = X.to_sparse_coo().coalesce()
     return sparse.coo_array((X.values().numpy(), X.indices().numpy()), shape=X.shape)
+
+
+def take_rows(X: Any, rows: np.ndarray) -> Any:
+    """Select rows of any container, and give the same kind of container."""
+    if isinstance(X, torch.Tensor) and X.layout != torch.strided:
+        return X.to_sparse_coo().index_select(0, torch.tensor(rows, device=X.device))
+    return _safe_indexing(indexable(X)[0], rows)
 
 
 def to_input(
@@ -67,8 +75,8 @@ def on_cpu(value: Any) -> Any:
 
 
 def resolve_device(device: Any) -> torch.device:
-    """Give the device to use, or the CPU if it names a GPU and there is none."""
+    """Give the device to use, or the CPU if it names a GPU that is not here."""
     resolved = torch.device("cuda" if device == "auto" else device)
-    if resolved.type == "cuda" and not torch.cuda.is_available():
+    if resolved.type == "cuda" and (resolved.index or 0) >= torch.cuda.device_count():
         return torch.device("cpu")
     return resolved

@@ -11,7 +11,7 @@ from .._features import Features, Scaling, n_values
 from .._messages import warn
 from .._votes import Votes
 from .._waum import Margins
-from ._batches import Rows, SoftLabelled, Stacked
+from ._batches import SoftLabelled, Stacked
 from ._callbacks import EpochBar, FiniteLoss, MarginRecorder, RequireLogits
 from ._defaults import auto_batch_size, auto_epochs, label_noise, use_default_optimizer
 from ._mlp import MLP
@@ -47,9 +47,7 @@ class Trainer:
                 "Theirs come from the validation pass, which makes them look more "
                 "ambiguous. Move train_split and early stopping to final_params."
             )
-        recorder = MarginRecorder(
-            self.params["margin"], self.params["top_k"], self.votes.n_classes
-        )
+        recorder = MarginRecorder(self.params["margin"], self.params["top_k"])
         dataset = Stacked(self.X, self.votes, self.params["batch_by"])
         net = self._train(dataset, {"margins": recorder}, final=False)
         return net, recorder.margins()
@@ -61,7 +59,9 @@ class Trainer:
             self.final_settings["module__noise"] = label_noise(probas[kept])
         return self._train(dataset, {}, final=True)
 
-    def _train(self, dataset: Rows, own: dict[str, Any], *, final: bool) -> CrowdNet:
+    def _train(
+        self, dataset: Stacked | SoftLabelled, own: dict[str, Any], *, final: bool
+    ) -> CrowdNet:
         own = {"finite_loss": FiniteLoss(), "require_logits": RequireLogits(), **own}
         if self.params["verbose"] == 1:
             own["epoch_bar"] = EpochBar("Final network" if final else "Margins")
@@ -69,14 +69,15 @@ class Trainer:
             settings = self._skorch_settings(len(dataset), final=final)
             # Ours come first, so that they see the epoch at which another stops.
             settings["callbacks"][:0] = own.items()
-            return CrowdNet(**settings).fit(dataset, None).finish(drop_callbacks=own)
+            net = CrowdNet(**settings).fit(dataset, dataset.strata())
+        return net.finish(drop_callbacks=own)
 
     def _skorch_settings(self, n_items: int, *, final: bool) -> dict[str, Any]:
         # Training changes modules and callbacks, and these are the user's.
         settings = copy.deepcopy(
             on_cpu(self.final_settings if final else self.settings)
         )
-        callbacks = settings.get("callbacks")
+        callbacks = settings["callbacks"]
         settings["callbacks"] = [] if callbacks == "disable" else list(callbacks or [])
         settings["iterator_train__shuffle"] = settings.pop("shuffle")
         if settings["batch_size"] == "auto":
@@ -95,7 +96,7 @@ class Trainer:
             "train_split": None,
             "verbose": int(self.params["verbose"] > 1),
         }
-        if not defaults["verbose"]:
+        if not defaults["verbose"] and not any("print_log" in key for key in settings):
             defaults["callbacks__print_log"] = None  # it formats even when silent
         if self.scaling is not None:
             settings |= {"module": MLP, "module__scaling": self.scaling}
