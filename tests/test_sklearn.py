@@ -90,7 +90,7 @@ def test_search_over_module_and_dawid_skene_settings(named):
     search = GridSearchCV(quick(net_params=net_params), grid, scoring="accuracy", cv=3)
     best = search.fit(X, CrowdLabels(answers, X.index)).best_estimator_
     assert best.net_params == {"module__dropout": 0.0, "module__hidden": 64}
-    assert best.net_.module_.first.out_features == 64
+    assert best.net_.module_.weight.shape == (4, 64)
     assert best.dawid_skene_.smoothing == 1
     assert net_params == {"module__dropout": 0.0}
 

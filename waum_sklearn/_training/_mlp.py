@@ -46,7 +46,10 @@ class MLP(nn.Module):
         self.register_buffer("factor", torch.tensor(scaling.factor[columns]))
         self.register_buffer("columns", torch.tensor(columns))
         self.register_buffer("slot", torch.tensor(slot))
-        self.first = nn.Linear(len(columns), hidden)
+        # Stored features x hidden, the layout in which sparse products are fast.
+        first = nn.Linear(len(columns), hidden)
+        self.weight = nn.Parameter(first.weight.detach().T.contiguous())
+        self.bias = first.bias
         self.rest = nn.Sequential(
             nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, n_classes)
         )
@@ -70,18 +73,18 @@ class MLP(nn.Module):
         X = X.flatten(1)
         if len(self.columns) < len(self.slot):
             X = X.index_select(1, self.columns)
-        return self.first(((X - self.mean) * self.factor).to(self.first.weight.dtype))
+        scaled = ((X - self.mean) * self.factor).to(self.weight.dtype)
+        return torch.addmm(self.bias, scaled, self.weight)
 
     def _first_sparse(self, X: torch.Tensor) -> torch.Tensor:
-        weight = self.first.weight
         X = X.coalesce()
         row, slot = X.indices()[0], self.slot[X.indices()[1]]
         used = slot >= 0
         scaled = sparse_tensor(
             torch.stack([row[used], slot[used]]),
-            (X.values()[used] * self.factor[slot[used]]).to(weight.dtype),
+            (X.values()[used] * self.factor[slot[used]]).to(self.weight.dtype),
             (len(X), len(self.columns)),
         )
         # Centring would fill the matrix, so its effect is subtracted afterwards.
-        centre = (self.mean * self.factor).to(weight.dtype)
-        return torch.sparse.mm(scaled, weight.T) + (self.first.bias - weight @ centre)
+        centre = (self.mean * self.factor).to(self.weight.dtype)
+        return torch.sparse.mm(scaled, self.weight) + (self.bias - centre @ self.weight)
