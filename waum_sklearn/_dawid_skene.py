@@ -1,6 +1,7 @@
 """The Dawid-Skene estimator."""
 
 from collections.abc import Hashable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from . import _em
 from ._crowd_labels import to_answers
 from ._messages import some, warn
-from ._parameters import is_count, is_in_range, require
+from ._parameters import is_count, is_in_range, require_in
 
 
 class DawidSkene(BaseEstimator):
@@ -87,10 +88,10 @@ class DawidSkene(BaseEstimator):
         self : DawidSkene
             The fitted estimator.
         """
-        require(is_count(self.max_iter), "max_iter", self.max_iter, "an integer >= 1")
+        check = partial(require_in, self.get_params())
+        check("max_iter", is_count, "an integer >= 1")
         for name in ("tol", "smoothing"):
-            value = getattr(self, name)
-            require(is_in_range(value, 0), name, value, "a finite number >= 0")
+            check(name, lambda v: is_in_range(v, 0), "a finite number >= 0")
         answers = to_answers(answers)
         answers.require_fittable()
 

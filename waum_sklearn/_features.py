@@ -16,6 +16,8 @@ from ._votes import divide
 Features: TypeAlias = "np.ndarray | sparse.csr_array"
 
 _BLOCK_VALUES = 2**22
+# A change below this share of a column's spread counts as rounding.
+_ROUNDING = 1e-4
 
 
 def n_values(X: Features) -> int:
@@ -96,10 +98,11 @@ class Fingerprint:
         scaling = Scaling.of(X, np.arange(X.shape[0]))
         spread = divide(np.ones(n_values(X)), scaling.factor)
         eps = max(float(np.finfo(X.dtype).eps) if X.dtype.kind == "f" else 0, 1e-12)
-        slack = 1e-4 * spread + 4 * eps * (np.abs(scaling.mean) + spread)
+        slack = _ROUNDING * spread + 4 * eps * (np.abs(scaling.mean) + spread)
         rng = np.random.default_rng(0)
         direction = rng.uniform(0.5, 1, len(slack)) * rng.choice([-1, 1], len(slack))
-        weights = divide(direction, slack, fallback=1e4)
+        # A column of zeros has no slack of its own, and gets that of a unit spread.
+        weights = divide(direction, slack, fallback=1 / _ROUNDING)
         # Rounding errors add up as the root of their number.
         return cls(weights, _project(X, weights), math.sqrt(X.size / X.shape[0]))
 
@@ -111,7 +114,8 @@ class Fingerprint:
         """Tell whether `X` is the matrix that this was taken of."""
         if (X.shape[0], n_values(X)) != (len(self.rows), len(self.weights)):
             return False
-        return np.allclose(_project(X, self.weights), self.rows, 0, self.tolerance)
+        rows = _project(X, self.weights)
+        return np.allclose(rows, self.rows, rtol=0, atol=self.tolerance)
 
 
 def _project(X: Features, weights: np.ndarray) -> np.ndarray:
