@@ -62,6 +62,16 @@ def test_from_wide():
     assert_frame_equal(y.to_frame(), expected)
 
 
+def test_from_wide_with_several_levels_of_columns():
+    y = CrowdLabels.from_wide(ANSWERS.pivot(index="task", columns="worker"))
+    assert_array_equal(y, ["cat", "dog", "elk"])
+
+
+def test_tasks_may_be_the_keys_of_a_dict():
+    y = CrowdLabels(ANSWERS, dict.fromkeys("cab").keys())
+    assert_array_equal(y, ["elk", "cat", "dog"])
+
+
 def test_from_wide_with_a_marker_keeps_integers_and_unanswered_rows():
     wide = pd.DataFrame({"u": [0, -1, -1], "v": [1, -1, 1], "idle": np.nan})
     y = CrowdLabels.from_wide(wide, missing=-1)

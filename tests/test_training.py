@@ -188,10 +188,11 @@ def test_aum_averages_over_the_epochs_that_ran(named):
 
 
 def test_validation_split_scores_every_task_and_says_how(named):
-    with pytest.warns(UserWarning, match="train_split.*final_params"):
+    with pytest.warns(UserWarning, match="train_split.*final_params") as caught:
         est = quick(net_params={"train_split": ValidSplit(3, stratified=True)}).fit(
             *named
         )
+    assert caught[0].filename == __file__
     held_out = slice(30)
     assert (
         np.corrcoef(est.waum_[held_out], quick().fit(*named).waum_[held_out])[0, 1]
@@ -231,6 +232,17 @@ def test_verbose(named, capsys):
     assert "Final network: 100%" in bars
     quick(verbose=2).fit(*named)
     assert "train_loss" in capsys.readouterr().out
+
+
+def test_silent_fit_takes_settings_of_the_epoch_table(named):
+    est = quick(net_params={"callbacks__print_log__floatfmt": ".2f"}).fit(*named)
+    assert dict(est.net_.callbacks_)["print_log"].floatfmt == ".2f"
+
+
+def test_fitted_net_refuses_further_training(numbered):
+    X, answers = numbered
+    with pytest.raises(ValueError, match="only predicts.*WAUMAggregator"):
+        quick().fit(X, answers).net_.partial_fit(X, np.arange(90) % 3)
 
 
 def test_model_that_names_a_gpu_predicts_wherever_it_is(named):

@@ -22,6 +22,7 @@ def some(values: Any) -> str:
 def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """Warn at the caller's line, however deep in this package we are."""
     frame, level = inspect.currentframe(), 1
-    while frame is not None and frame.f_globals.get("__package__") == __package__:
+    inside = f"{__package__}."
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(inside):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
