@@ -1,11 +1,34 @@
 """Aggregate crowd labels and prune ambiguous tasks with WAUM."""
 
+import importlib as _importlib
+import typing as _typing
 from importlib import metadata as _metadata
 
-from . import datasets
-from ._aggregator import WAUMAggregator
-from ._crowd_labels import CrowdLabels
-from ._dawid_skene import DawidSkene
-
-__all__ = ["CrowdLabels", "DawidSkene", "WAUMAggregator", "datasets"]
+__all__ = ["CrowdLabels", "DawidSkene", "WAUMAggregator", "datasets", "read_answers"]
 __version__ = _metadata.version("waum-sklearn")
+
+# Names are imported on first use: torch takes seconds, and `waum --help` needs none.
+_MODULE_OF = {
+    "CrowdLabels": "._crowd_labels",
+    "DawidSkene": "._dawid_skene",
+    "WAUMAggregator": "._aggregator",
+    "read_answers": "._reading",
+}
+
+if _typing.TYPE_CHECKING:
+    from . import datasets
+    from ._aggregator import WAUMAggregator
+    from ._crowd_labels import CrowdLabels
+    from ._dawid_skene import DawidSkene
+    from ._reading import read_answers
+else:
+
+    def __getattr__(name: str) -> object:
+        if name in _MODULE_OF:
+            return getattr(_importlib.import_module(_MODULE_OF[name], __name__), name)
+        if name in __all__:
+            return _importlib.import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__() -> list[str]:
+        return sorted({*globals(), *__all__})

@@ -1,0 +1,54 @@
+"""Turn a cell into text, and tell which texts a person would take for the same."""
+
+import re
+import sys
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+# Unlike str.strip's default, this has the zero-width characters of pasted text.
+_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+_EXACT_DIGITS = 15  # what Excel and a 64-bit float keep
+
+
+def to_text(cell: Any) -> str:
+    """Spell a value of any file format as a CSV file would, without stray spaces."""
+    if isinstance(cell, bytes):
+        cell = cell.decode()
+    elif isinstance(cell, float | np.floating):
+        if abs(cell) >= 10**_EXACT_DIGITS:
+            # The spelling by which a rounded id is recognised, in any format.
+            return f"{cell:.{_EXACT_DIGITS - 1}E}"
+        cell = int(cell) if cell.is_integer() else cell
+    text = unicodedata.normalize("NFC", str(cell).strip(_BLANKS))
+    # Millions of answers share a few ids, which need not be stored once each.
+    return sys.intern(text.replace("\r\n", "\n").replace("\r", "\n"))
+
+
+def is_rounded(text: str) -> bool:
+    """Recognise a long id that lost its last digits, such as 1.23457E+17."""
+    return "E+" in text and re.fullmatch(r"\d([.,]\d+)?E\+\d\d", text) is not None
+
+
+def column_key(name: str) -> str:
+    """Give one spelling to ``WorkerId``, ``worker_id`` and ``Worker ID``."""
+    # A leading underscore marks Appen's own columns, so it stays.
+    return re.sub(r"(?<=.)[ _-]", "", to_text(name).casefold())
+
+
+def plain_spelling(text: str) -> str:
+    """Drop letter case, character width, and a final "." or ".0"."""
+    text = unicodedata.normalize("NFKC", text).casefold()
+    stem, point, decimals = text.rpartition(".")
+    return stem if point and not decimals.strip("0") else text
+
+
+def look_alikes(distinct: Iterable[str]) -> list[list[str]]:
+    """Group the texts that have the same plain spelling."""
+    groups = defaultdict(list)
+    for text in distinct:
+        groups[plain_spelling(text)].append(text)
+    return [sorted(group) for group in groups.values() if len(group) > 1]
