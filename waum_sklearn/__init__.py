@@ -4,7 +4,14 @@ import importlib as _importlib
 import typing as _typing
 from importlib import metadata as _metadata
 
-__all__ = ["CrowdLabels", "DawidSkene", "WAUMAggregator", "datasets", "read_answers"]
+__all__ = [
+    "CrowdLabels",
+    "DawidSkene",
+    "WAUMAggregator",
+    "datasets",
+    "encoders",
+    "read_answers",
+]
 __version__ = _metadata.version("waum-sklearn")
 
 # Names are imported on first use: torch takes seconds, and `waum --help` needs none.
@@ -16,7 +23,7 @@ _MODULE_OF = {
 }
 
 if _typing.TYPE_CHECKING:
-    from . import datasets
+    from . import datasets, encoders
     from ._aggregator import WAUMAggregator
     from ._crowd_labels import CrowdLabels
     from ._dawid_skene import DawidSkene
