@@ -84,9 +84,8 @@ def test_task_and_answer_reports(named):
         "n_answers": answers["task"].value_counts()[X.index].to_numpy(),
         "source": "crowd",
     }
-    assert_frame_equal(
-        est.task_report(), pd.DataFrame(expected, X.index.rename("task"))
-    )
+    expected = pd.DataFrame(expected, X.index.rename("task"))
+    assert_frame_equal(est.task_report()[expected.columns], expected)
     assert_frame_equal(est.answer_report().drop(columns=["aum", "trust"]), answers)
 
 

@@ -6,18 +6,21 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, ClassifierMixin, clone
+from sklearn.base import ClassifierMixin, clone
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from . import _reports, _training, _validation, _waum
+from . import _pruning, _training, _validation, _waum
 from ._answers import Answers
+from ._cross_fit import cross_fit
 from ._dawid_skene import DawidSkene
 from ._features import Features, Fingerprint
+from ._net_params import NetParamsEstimator
+from ._reports_mixin import ReportsMixin
 from ._scoring import mean_agreement
 
 
-class WAUMAggregator(ClassifierMixin, BaseEstimator):
+class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     """Aggregate crowd answers, and prune the most ambiguous tasks, with WAUM.
 
     A network trains on every answer while the answers' margins are recorded. A
@@ -35,6 +38,12 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         Floats reach a module in its own dtype, and integers unchanged.
     alpha : float, default=0.01
         The share of the answered tasks to prune, in [0, 1).
+    prune_by : {"global", "class"}, default="global"
+        "class" prunes that share of each class, so that none is wiped out.
+    aggregation : {"weighted", "posterior"}, default="weighted"
+        "weighted" is the paper's vote. "posterior" combines the answers, the
+        workers' skill and the features: it is more accurate, its probabilities
+        are calibrated, and it takes several times as long.
     margin : {"yang", "pleiss"}, default="yang"
         From the probability of the given label, "yang" subtracts the
         (`top_k` + 1)-th largest probability, and "pleiss" the largest other one.
@@ -74,6 +83,8 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         `shuffle`, `max_epochs`, `batch_size` and those of `net_params`.
     device : str or torch.device, default="auto"
         "cpu" or a CUDA device. "auto" takes a GPU when there is one.
+    n_jobs : int, default=None
+        The number of joblib workers that train the five folds of "posterior".
     random_state : int, RandomState instance or None, default=None
         Seeds the initial weights, the shuffling and dropout.
     verbose : int, default=0
@@ -91,8 +102,13 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         Low means ambiguous. NaN for a task with no answer.
     pruned_, kept_ : ndarray of bool, of shape (n_tasks,)
         Each answered task is one of the two, and a task with no answer is neither.
-    threshold_ : float
-        The `alpha` quantile of the WAUM; ``-inf`` when `alpha` is 0.
+        A gold task is always kept.
+    threshold_ : float or ndarray of shape (n_classes,)
+        The `alpha` quantile of the WAUM; ``-inf`` when nothing is pruned. With
+        ``prune_by="class"``, one per class.
+    feature_weight_ : float
+        The exponent on the network's probabilities in the labels: 0 ignores them,
+        as "weighted" always does, 1 takes them as they are, and more sharpens them.
     probas_ : ndarray of shape (n_tasks, n_classes)
         The soft labels, for pruned tasks too. A task with no answer has the
         network's prediction.
@@ -127,6 +143,8 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         module: Any = None,
         *,
         alpha: float = 0.01,
+        prune_by: str = "global",
+        aggregation: str = "weighted",
         margin: str = "yang",
         top_k: int = 1,
         trust: _waum.Trust | None = None,
@@ -143,11 +161,14 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         train_final: bool = True,
         final_params: dict[str, Any] | None = None,
         device: Any = "auto",
+        n_jobs: int | None = None,
         random_state: int | np.random.RandomState | None = None,
         verbose: int = 0,
     ) -> None:
         self.module = module
         self.alpha = alpha
+        self.prune_by = prune_by
+        self.aggregation = aggregation
         self.margin = margin
         self.top_k = top_k
         self.trust = trust
@@ -164,6 +185,7 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         self.train_final = train_final
         self.final_params = final_params
         self.device = device
+        self.n_jobs = n_jobs
         self.random_state = random_state
         self.verbose = verbose
 
@@ -172,8 +194,9 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix or tensor of shape (n_rows, ...)
-            The features, with one row per task or one per answer.
+        X : array, DataFrame, sparse matrix, tensor or torch Dataset
+            The features, of shape (n_rows, ...), with one row per task or one per
+            answer. A Dataset's items are inputs, or tuples that start with one.
         y : DataFrame, tuple, dict, CrowdLabels or array-like of shape (n_rows,)
             The answers: a long table (a DataFrame with the columns `task`,
             `worker` and `label`, a tuple of three such arrays, or
@@ -192,14 +215,15 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
             self._fingerprint = Fingerprint.of(X)
             self._fitted_params = self.get_params(deep=False)
             self._seed = _validation.draw_seed(self.random_state)
-            answers = self._aligned.answers
+            self._answers = answers = self._aligned.answers
             self.classes_ = answers.classes.copy()
             self.tasks_ = answers.tasks.to_numpy(copy=True)
             self.workers_ = answers.workers.to_numpy(copy=True)
 
             trainer = self._trainer(X)
             self._score_tasks(answers, trainer)
-            self._prune_and_label(answers, trainer)
+            self._prune(answers)
+            self._label(answers, trainer)
         return self
 
     def _score_tasks(self, answers: Answers, trainer: _training.Trainer) -> None:
@@ -208,24 +232,33 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         model = DawidSkene() if self.dawid_skene is None else clone(self.dawid_skene)
         self.initial_dawid_skene_ = model.fit(answers.where(votes.n_answers > 0))
         self.net_, margins = trainer.train_stacked()
-        diagonal = self.initial_dawid_skene_._model.diagonals()[votes.worker]
+        diagonals = self.initial_dawid_skene_._model.matrices.diagonals()
         self._aum = margins.aum
-        self._trust = _waum.answer_trust(margins.last_proba, diagonal, self.trust)
+        self._trust = _waum.answer_trust(votes, margins, diagonals, self.trust)
         self.waum_ = _waum.weighted_aum(votes, margins.aum, self._trust)
         self._tie_break = _waum.weighted_aum(votes, margins.pleiss_aum, self._trust)
 
-    def _prune_and_label(self, answers: Answers, trainer: _training.Trainer) -> None:
-        """Run steps 5 to 8."""
-        votes = answers.votes
-        self.pruned_, self.threshold_ = _waum.prune(
-            self.waum_, self._tie_break, self.alpha
+    def _prune(self, answers: Answers) -> None:
+        """Run step 5."""
+        diagonals = self.initial_dawid_skene_._model.matrices.diagonals()
+        labels = _waum.weighted_vote(answers.votes, diagonals).argmax(axis=1)
+        self.pruned_, self.threshold_ = _pruning.prune(
+            answers, labels, self.waum_, self._tie_break, self.alpha, self.prune_by
         )
-        self.kept_ = (votes.n_answers > 0) & ~self.pruned_
+        self.kept_ = answers.votes.is_labelled & ~self.pruned_
+
+    def _label(self, answers: Answers, trainer: _training.Trainer) -> None:
+        """Run steps 6 to 8."""
+        votes, kept = answers.votes, self.kept_
         model = clone(self.initial_dawid_skene_)
-        self.dawid_skene_ = model.fit(answers.where(self.kept_))
-        probas = _waum.weighted_vote(votes, self.dawid_skene_._model.diagonals())
+        self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
+        probas = _waum.weighted_vote(votes, model._model.matrices.diagonals())
+        self._cross_fitted, self.feature_weight_ = None, 0.0
+        if self.aggregation == "posterior":
+            self._cross_fitted, probas = cross_fit(trainer, kept, probas, self.n_jobs)
+            self.feature_weight_ = self._cross_fitted.model.prior.weight
         if self.train_final:
-            self.net_ = trainer.train_final(self.kept_, probas)
+            self.net_ = trainer.train_final(kept, probas)
         self.probas_ = self._fill_unanswered(probas, answers, trainer.X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
 
@@ -233,15 +266,15 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         return _training.Trainer(
             self.get_params(deep=False),
             self._aligned.one_row_per_task(X),
-            self._aligned.answers.votes,
+            self._answers.votes,
             self._seed,
         )
 
     def _fill_unanswered(
         self, probas: np.ndarray, answers: Answers, X: Features
     ) -> np.ndarray:
-        if (unanswered := answers.votes.n_answers == 0).any():
-            probas[unanswered] = self._network_proba(X[unanswered])
+        if len(rows := np.flatnonzero(~answers.votes.is_labelled)):
+            probas[rows] = _training.predict_proba(self.net_, X, self.device, rows)
         return probas
 
     def _network_proba(self, X: Features) -> np.ndarray:
@@ -254,7 +287,7 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         ----------
         alpha : float
             The share of the answered tasks to prune, in [0, 1).
-        X : array, DataFrame, sparse matrix or tensor
+        X : array, DataFrame, sparse matrix, tensor or Dataset
             The features that `fit` received, which the estimator does not keep.
 
         Returns
@@ -266,7 +299,7 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         other = copy.deepcopy(self)
         # The margins belong to the parameters of the fit, whatever was set since.
         other._fitted_params.update(
-            alpha=alpha, device=self.device, verbose=self.verbose
+            alpha=alpha, device=self.device, n_jobs=self.n_jobs, verbose=self.verbose
         )
         other.set_params(**other._fitted_params)
         _validation.check_parameters(other)
@@ -276,7 +309,8 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
                 "X is not the X that fit received. Pass the same rows in the same "
                 "order; after a Pipeline, that is pipeline[:-1].transform(X)."
             )
-        other._prune_and_label(other._aligned.answers, other._trainer(X))
+        other._prune(other._answers)
+        other._label(other._answers, other._trainer(X))
         return other
 
     def predict_proba(self, X: Any = None, *, answers: Any = None) -> np.ndarray:
@@ -284,10 +318,10 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix or tensor, default=None
+        X : array, DataFrame, sparse matrix, tensor or Dataset, default=None
             The features of any tasks. None gives the fitted tasks' `probas_`.
         answers : any form of `y`, default=None
-            Answers about the tasks of `X`, to be weighted by the fitted workers.
+            Answers about the tasks of `X`, to be aggregated with the fitted workers.
             An unknown worker counts as an average one, with a warning, and a task
             with no answer gets the network's prediction.
 
@@ -310,18 +344,21 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
 
         X, aligned = _validation.check_data(self, X, answers)
         answers = aligned.answers.with_classes(self.classes_)
-        fitted_worker = answers.find_workers(self._aligned.answers.workers)
-        diagonals = self.dawid_skene_._model.diagonals()[fitted_worker]
-        probas = _waum.weighted_vote(answers.votes, diagonals)
-        probas = self._fill_unanswered(probas, answers, aligned.one_row_per_task(X))
-        return probas[aligned.task_of_row]
+        votes, X = answers.votes, aligned.one_row_per_task(X)
+        fitted_worker = answers.find_workers(self._answers.workers)
+        if self._cross_fitted is None:
+            diagonals = self.dawid_skene_._model.matrices.diagonals()
+            probas = _waum.weighted_vote(votes, diagonals[fitted_worker])
+        else:
+            probas = self._cross_fitted.predict(votes, fitted_worker, X, self.device)
+        return self._fill_unanswered(probas, answers, X)[aligned.task_of_row]
 
     def predict(self, X: Any = None, *, answers: Any = None) -> np.ndarray:
         """Give hard labels; with `X` alone, the network's, which sees no votes.
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix or tensor, default=None
+        X : array, DataFrame, sparse matrix, tensor or Dataset, default=None
             The features of any tasks. None gives the fitted tasks' `labels_`.
         answers : any form of `y`, default=None
             Answers about the tasks of `X`, as in `predict_proba`.
@@ -400,109 +437,13 @@ class WAUMAggregator(ClassifierMixin, BaseEstimator):
         -------
         float
             The mean, over the answered tasks, of the share of their answers that
-            equal ``predict(X)``. With plain labels, this is the accuracy.
+            equal ``predict(X)``. With plain labels, this is the accuracy. A gold
+            label stands in for its task's answers.
         """
         check_is_fitted(self)
         X, aligned = _validation.check_data(self, X, y)
         predicted = self._network_proba(aligned.one_row_per_task(X)).argmax(axis=1)
         return mean_agreement(aligned, self.classes_, predicted, sample_weight)
-
-    def task_report(self) -> pd.DataFrame:
-        """Describe each fitted task.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by task, in the order of `tasks_`: `label`, its probability
-            `confidence`, `waum`, `pruned`, `n_answers`, and `source`, which is
-            "crowd", or "model" for a task with no answer.
-        """
-        check_is_fitted(self)
-        answers = self._aligned.answers
-        return _reports.task_report(answers, self.probas_, self.waum_, self.pruned_)
-
-    def worker_report(self) -> pd.DataFrame:
-        """Describe each worker.
-
-        Returns
-        -------
-        DataFrame
-            Indexed by worker: `n_answers`, and `estimated_accuracy`, the expected
-            share of right answers on the kept tasks. With few such answers, it is
-            close to the crowd's.
-        """
-        check_is_fitted(self)
-        accuracies = self.dawid_skene_._model.accuracies()
-        return _reports.worker_report(self._aligned.answers, accuracies)
-
-    def answer_report(self) -> pd.DataFrame:
-        """Describe each answer.
-
-        Returns
-        -------
-        DataFrame
-            `task`, `worker`, `label`, `aum` and `trust`, with the rows in the
-            order and under the index that they came with.
-        """
-        check_is_fitted(self)
-        return _reports.answer_report(self._aligned.answers, self._aum, self._trust)
-
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
-        """Get the parameters.
-
-        Parameters
-        ----------
-        deep : bool, default=True
-            Whether to include those of `dawid_skene` and the settings in
-            `net_params`, under the names that `set_params` takes.
-
-        Returns
-        -------
-        dict
-            The values by name.
-        """
-        params = super().get_params(deep=deep)
-        if deep and isinstance(self.net_params, dict):
-            return self.net_params | params
-        return params
-
-    def set_params(self, **params: Any) -> Self:
-        """Set parameters, skorch settings included.
-
-        Parameters
-        ----------
-        **params
-            The estimator's parameters; `dawid_skene__*`, also when `dawid_skene`
-            is None; `final_params__*`; and skorch settings such as
-            `module__hidden`, which are stored in `net_params`.
-
-        Returns
-        -------
-        self : WAUMAggregator
-            The estimator.
-        """
-        nested = {
-            name: params.pop(name)
-            for name in list(params)
-            if "__" in name or _training.is_skorch_setting(name)
-        }
-        super().set_params(**params)
-        # The dicts are replaced, not updated: they may be shared with a grid.
-        for name, value in nested.items():
-            owner, _, key = name.partition("__")
-            if _training.is_skorch_setting(name):
-                self.net_params = {**(self.net_params or {}), name: value}
-            elif owner in ("net_params", "final_params"):
-                setattr(self, owner, {**(getattr(self, owner) or {}), key: value})
-            else:
-                if owner == "dawid_skene" and self.dawid_skene is None:
-                    self.dawid_skene = DawidSkene()
-                super().set_params(**{name: value})
-        return self
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A module that the user put on a GPU must not tie the pickle to one.
-        return _training.on_cpu(dict(super().__getstate__()))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -47,38 +47,55 @@ class Answers:
         """Select tasks by position. All workers and classes stay."""
         answers, place = AnswersByTask(self.votes).of(tasks)
         as_given = np.argsort(answers, kind="stable")
-        answers = answers[as_given]
+        return self._select(tasks, answers[as_given], place[as_given])
+
+    def where(self, mask: np.ndarray) -> "Answers":
+        """Select tasks by a mask."""
+        if mask.all():
+            return self
+        answers = mask[self.votes.task]
+        place = (mask.cumsum(dtype=np.int32) - 1)[self.votes.task[answers]]
+        return self._select(np.flatnonzero(mask), answers, place)
+
+    def _select(
+        self, tasks: np.ndarray, answers: np.ndarray, place: np.ndarray
+    ) -> "Answers":
         votes = replace(
             self.votes,
-            task=place[as_given],
+            task=place.astype(np.int32, copy=False),
             worker=self.votes.worker[answers],
             label=self.votes.label[answers],
             n_tasks=len(tasks),
+            gold=None if self.votes.gold is None else self.votes.gold[tasks],
         )
         return replace(
             self, votes=votes, tasks=self.tasks[tasks], rows=self.rows[answers]
         )
 
-    def where(self, mask: np.ndarray) -> "Answers":
-        """Select tasks by a mask."""
-        return self.take(np.flatnonzero(mask))
-
     def without_idle_workers(self) -> "Answers":
         """Forget the workers who have no answer here."""
-        active, worker = np.unique(self.votes.worker, return_inverse=True)
-        votes = replace(self.votes, worker=worker, n_workers=len(active))
+        active = np.bincount(self.votes.worker, minlength=len(self.workers)) > 0
+        worker = (active.cumsum(dtype=np.int32) - 1)[self.votes.worker]
+        votes = replace(self.votes, worker=worker, n_workers=int(active.sum()))
         return replace(self, votes=votes, workers=self.workers[active])
 
     def with_classes(self, classes: np.ndarray) -> "Answers":
         """Renumber the labels after `classes`, which must hold all that were given."""
-        label = find_classes(self.classes, classes)[self.votes.label]
-        if (unknown := label < 0).any():
+        position = find_classes(self.classes, classes)
+        label, gold = self.votes.label, self.votes.gold
+        given = np.unique(label if gold is None else np.append(label, gold[gold >= 0]))
+        if (unknown := position[given] < 0).any():
             raise ValueError(
-                f"The labels {some(np.unique(self.classes[self.votes.label[unknown]]))}"
-                f" are not among the classes {some(classes)}. Correct or drop these "
-                "answers, or fit with all the classes (WAUMAggregator(classes=...))."
+                f"The labels {some(self.classes[given[unknown]])} are not among the "
+                f"classes {some(classes)}. Correct or drop these answers, or fit with "
+                "all the classes (WAUMAggregator(classes=...))."
             )
-        votes = replace(self.votes, label=label, n_classes=len(classes))
+        votes = replace(
+            self.votes,
+            label=position[label],
+            n_classes=len(classes),
+            gold=None if gold is None else np.where(gold < 0, gold, position[gold]),
+        )
         return replace(self, votes=votes, classes=classes)
 
     def find_workers(self, fitted: pd.Index) -> np.ndarray:
@@ -124,7 +141,7 @@ def find_classes(labels: np.ndarray, classes: np.ndarray) -> np.ndarray:
     """Give the position of each of the distinct `labels` in `classes`, or -1."""
     # A dict, unlike a pandas index, takes True, 1 and 1.0 for the same class.
     position = {name: k for k, name in enumerate(classes.tolist())}
-    return np.array([position.get(name, -1) for name in labels.tolist()])
+    return np.array([position.get(name, -1) for name in labels.tolist()], np.int32)
 
 
 def sorted_classes(classes: Any) -> np.ndarray:
@@ -170,7 +187,7 @@ def _factorize(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     codes, distinct = pd.factorize(values)
     # Sorting the plain values ignores the order of a categorical's categories.
     rank, distinct = to_index(distinct).factorize(sort=True)
-    return rank[codes], distinct
+    return rank.astype(np.int32)[codes], distinct
 
 
 def _locate(ids: pd.Series, tasks: pd.Index) -> np.ndarray:
@@ -184,7 +201,7 @@ def _locate(ids: pd.Series, tasks: pd.Index) -> np.ndarray:
             "with answers[answers['task'].isin(X.index)]."
             + type_hint(distinct[absent], tasks)
         )
-    return position[codes]
+    return position.astype(np.int32)[codes]
 
 
 def _to_numpy(classes: pd.Index) -> np.ndarray:

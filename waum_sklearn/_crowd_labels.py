@@ -8,6 +8,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from ._answers import Answers, check_task_ids, to_index
+from ._gold import with_gold
 from ._messages import some
 from ._table import is_missing, to_frame
 
@@ -28,6 +29,10 @@ class CrowdLabels:
     tasks : array-like of shape (n_tasks,)
         The task id of each row of `X`, usually ``X.index``. It may hold tasks
         with no answer.
+    gold : Series or dict, default=None
+        The known labels of some tasks, keyed by task; a missing value is no label.
+        They replace the votes wherever a task has a label, and show how good the
+        workers are. A gold task is never pruned.
 
     Examples
     --------
@@ -41,7 +46,7 @@ class CrowdLabels:
     CrowdLabels(1 tasks, 3 answers, 3 workers, 2 classes)
     """
 
-    def __init__(self, answers: Any, tasks: Any) -> None:
+    def __init__(self, answers: Any, tasks: Any, gold: Any = None) -> None:
         is_ordered = is_list_like(tasks, allow_sets=False) or isinstance(
             tasks, KeysView
         )
@@ -53,9 +58,13 @@ class CrowdLabels:
         tasks = to_index(tasks)
         check_task_ids(tasks, "tasks")
         self._answers = Answers.encode(to_frame(answers), tasks)
+        if gold is not None:
+            self._answers = with_gold(self._answers, gold)
 
     @classmethod
-    def from_wide(cls, table: Any, missing: Any = None) -> "CrowdLabels":
+    def from_wide(
+        cls, table: Any, missing: Any = None, gold: Any = None
+    ) -> "CrowdLabels":
         """Build from a table with one row per task and one column per worker.
 
         Parameters
@@ -66,6 +75,8 @@ class CrowdLabels:
         missing : scalar, default=None
             The value that marks "no answer", such as -1. NaN, None and the empty
             string always do.
+        gold : Series or dict, default=None
+            The known labels of some tasks, keyed by task.
 
         Returns
         -------
@@ -80,7 +91,7 @@ class CrowdLabels:
         row, column = np.unravel_index(given, table.shape)
         tasks = table.index.to_flat_index()[row]
         workers = table.columns.to_flat_index()[column]
-        return cls((tasks, workers, cells.iloc[given]), table.index)
+        return cls((tasks, workers, cells.iloc[given]), table.index, gold)
 
     @property
     def tasks(self) -> pd.Index:
@@ -96,6 +107,14 @@ class CrowdLabels:
     def n_answers(self) -> np.ndarray:
         """The number of answers of each entry."""
         return self._answers.votes.n_answers.copy()
+
+    @property
+    def gold(self) -> pd.Series:
+        """The known labels, indexed by task. Empty if there are none."""
+        votes = self._answers.votes
+        tasks = np.flatnonzero(votes.is_gold)
+        known = tasks if votes.gold is None else votes.gold[tasks]
+        return pd.Series(self.classes[known], self.tasks[tasks], name="gold")
 
     @property
     def shape(self) -> tuple[int]:
@@ -131,19 +150,20 @@ class CrowdLabels:
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         votes = self._answers.votes
-        if (unanswered := votes.n_answers == 0).any():
+        if (unanswered := ~votes.is_labelled).any():
             raise ValueError(
                 f"The tasks {some(self.tasks[unanswered])} have no answer, so there is "
                 "no majority vote for them. Select the answered tasks first: "
                 "answered = y.n_answers > 0; X, y = X[answered], y[answered]."
             )
-        return np.asarray(self.classes[votes.tally().argmax(axis=1)], dtype=dtype)
+        return np.asarray(self.classes[votes.majority()], dtype=dtype)
 
     def __repr__(self) -> str:
         votes = self._answers.votes
+        gold = f", {n_gold:,} gold" if (n_gold := votes.is_gold.sum()) else ""
         return (
             f"CrowdLabels({votes.n_tasks:,} tasks, {len(votes):,} answers, "
-            f"{votes.n_workers:,} workers, {votes.n_classes:,} classes)"
+            f"{votes.n_workers:,} workers, {votes.n_classes:,} classes{gold})"
         )
 
 

@@ -5,11 +5,12 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from . import _em
+from . import _em, _reports
 from ._crowd_labels import to_answers
 from ._messages import some, warn
 from ._parameters import is_count, is_in_range, require_in
@@ -101,7 +102,7 @@ class DawidSkene(BaseEstimator):
             max_iter=self.max_iter,
             tol=self.tol,
         )
-        self._workers = answers.workers
+        self._answers = answers
         self.tasks_ = answers.tasks.to_numpy(copy=True)
         self.workers_ = answers.workers.to_numpy(copy=True)
         self.classes_ = answers.classes.copy()
@@ -132,7 +133,7 @@ class DawidSkene(BaseEstimator):
         """
         check_is_fitted(self)
         answers = to_answers(answers).with_classes(self.classes_)
-        fitted_worker = answers.find_workers(self._workers)
+        fitted_worker = answers.find_workers(self._answers.workers)
         return _em.predict(self._model, answers.votes, fitted_worker)
 
     def confusion_matrix(self, worker: Hashable) -> np.ndarray:
@@ -150,9 +151,32 @@ class DawidSkene(BaseEstimator):
             ``classes_[l]`` when the truth is ``classes_[k]``.
         """
         check_is_fitted(self)
-        if worker not in self._workers:
+        if worker not in self._answers.workers:
             raise ValueError(
                 f"The worker {worker!r} is unknown. Choose one of workers_: "
                 f"{some(self.workers_)}."
             )
-        return self._model.confusion_matrix(self._workers.get_loc(worker))
+        return self._model.matrices.of(self._answers.workers.get_loc(worker))
+
+    def task_report(self) -> pd.DataFrame:
+        """Describe each fitted task.
+
+        Returns
+        -------
+        DataFrame
+            As :meth:`WAUMAggregator.task_report`, without `waum` and `pruned`.
+        """
+        check_is_fitted(self)
+        average = self._model.matrices.average
+        return _reports.task_report(self._answers, self.probas_, self.probas_, average)
+
+    def worker_report(self) -> pd.DataFrame:
+        """Describe each worker.
+
+        Returns
+        -------
+        DataFrame
+            As :meth:`WAUMAggregator.worker_report`.
+        """
+        check_is_fitted(self)
+        return _reports.worker_report(self._answers, self.probas_)

@@ -3,31 +3,51 @@
 import numpy as np
 import pandas as pd
 
+from . import _diagnostics
 from ._answers import Answers
+from ._confusion import Counts, Pairs
 
 
 def task_report(
-    answers: Answers, probas: np.ndarray, waum: np.ndarray, pruned: np.ndarray
+    answers: Answers,
+    probas: np.ndarray,
+    posterior: np.ndarray,
+    average_matrix: np.ndarray,
+    **pruning: np.ndarray,
 ) -> pd.DataFrame:
-    """Give one row per task."""
-    n_answers = answers.votes.n_answers
+    """Give one row per task. `probas` are the labels, and `posterior` our beliefs."""
+    votes = answers.votes
+    source = np.where(votes.is_gold, 0, np.where(votes.n_answers > 0, 1, 2))
     columns = {
         "label": answers.classes[probas.argmax(axis=1)],
         "confidence": probas.max(axis=1),
-        "waum": waum,
-        "pruned": pruned,
-        "n_answers": n_answers,
-        "source": np.where(n_answers > 0, "crowd", "model"),
+        "runner_up": answers.classes[_diagnostics.runner_up(probas, posterior)],
+        "relabel_priority": _diagnostics.relabel_priority(posterior, average_matrix),
+        **pruning,
+        "n_answers": votes.n_answers,
+        "source": np.array(["gold", "crowd", "model"], dtype=object)[source],
     }
     tasks = answers.tasks
     return pd.DataFrame(columns, tasks.rename("task") if tasks.nlevels == 1 else tasks)
 
 
-def worker_report(answers: Answers, accuracies: np.ndarray) -> pd.DataFrame:
+def worker_report(answers: Answers, posterior: np.ndarray) -> pd.DataFrame:
     """Give one row per worker."""
+    votes = answers.votes
+    pairs = Pairs(votes)
+    counts = Counts(pairs, posterior)
+    accuracy, low, high = _diagnostics.accuracy_interval(votes, posterior)
+    true, given = _diagnostics.most_confused(counts, pairs)
+    # A nullable array, so that a gap does not turn integer classes into floats.
+    classes = pd.array(answers.classes)
     columns = {
-        "n_answers": np.bincount(answers.votes.worker),
-        "estimated_accuracy": accuracies,
+        "n_answers": np.bincount(votes.worker, minlength=votes.n_workers),
+        "estimated_accuracy": accuracy,
+        "accuracy_low": low,
+        "accuracy_high": high,
+        "spam_score": _diagnostics.spam_score(counts, pairs),
+        "confused_class": classes.take(true, allow_fill=True),
+        "confused_with": classes.take(given, allow_fill=True),
     }
     return pd.DataFrame(columns, answers.workers.to_flat_index().rename("worker"))
 

@@ -38,5 +38,5 @@ def mean_agreement(
                 f"the {len(task_of_row):,} rows of X."
             )
     task_weights = np.bincount(task_of_row, weights) / np.bincount(task_of_row)
-    answered = answers.votes.n_answers > 0
-    return float(np.average(shares[answered], weights=task_weights[answered]))
+    labelled = answers.votes.is_labelled
+    return float(np.average(shares[labelled], weights=task_weights[labelled]))

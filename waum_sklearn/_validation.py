@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,17 @@ def check_parameters(estimator: Any) -> None:
     """Check the parameters of the method. The trainer checks those of the network."""
     check = partial(require_in, estimator.get_params(deep=False))
     check("alpha", lambda v: is_in_range(v, 0, 1), "a number in [0, 1)")
+    check("prune_by", lambda v: is_one_of(v, "global", "class"), "'global' or 'class'")
+    check(
+        "aggregation",
+        lambda v: is_one_of(v, "weighted", "posterior"),
+        "'weighted' or 'posterior'",
+    )
+    check(
+        "n_jobs",
+        lambda v: v is None or (isinstance(v, Integral) and v != 0),
+        "None or an integer other than 0",
+    )
     check("margin", lambda v: is_one_of(v, "yang", "pleiss"), "'yang' or 'pleiss'")
     check("top_k", is_count, "an integer >= 1")
     check("trust", lambda v: v is None or callable(v), "a callable or None")

@@ -16,6 +16,7 @@ class Votes:
     n_tasks: int
     n_workers: int
     n_classes: int
+    gold: np.ndarray | None = None  # each task's known class, or -1
 
     def __len__(self) -> int:
         return len(self.task)
@@ -25,19 +26,47 @@ class Votes:
         """The number of answers of each task."""
         return np.bincount(self.task, minlength=self.n_tasks)
 
+    @property
+    def is_gold(self) -> np.ndarray:
+        """Whether each task's class is known."""
+        return np.zeros(self.n_tasks, bool) if self.gold is None else self.gold >= 0
+
+    @property
+    def is_labelled(self) -> np.ndarray:
+        """Whether each task has an answer or a known class."""
+        return (self.n_answers > 0) | self.is_gold
+
+    def fix_gold(
+        self, probas: np.ndarray, tasks: np.ndarray | slice = slice(None)
+    ) -> np.ndarray:
+        """Overwrite with their known class the gold rows of `probas`, about `tasks`."""
+        if self.gold is not None:
+            rows = np.flatnonzero((gold := self.gold[tasks]) >= 0)
+            probas[rows] = 0
+            probas[rows, gold[rows]] = 1
+        return probas
+
+    def sum_by_worker(self, values: np.ndarray) -> np.ndarray:
+        """Add up one value per answer for each worker."""
+        return np.bincount(self.worker, values, minlength=self.n_workers)
+
     def sum_by_task(self, values: np.ndarray) -> np.ndarray:
         """Add up one value per answer within each task."""
         return np.bincount(self.task, values, minlength=self.n_tasks)
 
     def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Count the votes, or add their weights, in a tasks x classes array."""
-        cell = self.task * self.n_classes + self.label
+        cell = self.task * np.int64(self.n_classes) + self.label
         totals = np.bincount(cell, weights, minlength=self.n_tasks * self.n_classes)
         return totals.reshape(self.n_tasks, self.n_classes)
 
     def shares(self) -> np.ndarray:
         """Give each class's share of each task's votes; zeros without a vote."""
-        return divide(self.tally(), self.n_answers[:, None])
+        return self.tally() / self.n_answers.clip(min=1)[:, None]
+
+    def majority(self) -> np.ndarray:
+        """Give each task's known class, or else its first most voted one."""
+        return self.fix_gold(self.tally()).argmax(axis=1)
 
 
 class AnswersByTask:

@@ -1,11 +1,12 @@
-"""The arithmetic of WAUM: trust, the weighted average, pruning and soft labels."""
+"""The arithmetic of WAUM: trust, the weighted average and soft labels."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ._blocks import row_blocks
+from ._em import softmax_in_place
 from ._votes import Votes, divide
 
 Trust = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -17,15 +18,30 @@ class Margins:
 
     aum: np.ndarray
     pleiss_aum: np.ndarray  # breaks ties
-    last_proba: np.ndarray  # answers x classes
+    last_logits: np.ndarray  # one row per item of the training
+    item: np.ndarray  # each answer's row in it
+
+    def last_proba(self, answers: slice) -> np.ndarray:
+        """Give the last epoch's probabilities, one row per answer."""
+        return softmax_in_place(self.last_logits[self.item[answers]].astype(np.float64))
 
 
 def answer_trust(
-    proba: np.ndarray, diagonal: np.ndarray, rule: Trust | None
+    votes: Votes, margins: Margins, diagonals: np.ndarray, rule: Trust | None
 ) -> np.ndarray:
     """Step 3: give each answer a weight, by the paper's rule or the user's."""
-    if rule is None:
-        return np.einsum("ak,ak->a", proba, diagonal)
+    if rule is not None:
+        return _user_trust(
+            rule, margins.last_proba(slice(None)), diagonals[votes.worker]
+        )
+    trust = np.empty(len(votes))
+    for block in row_blocks(len(votes), votes.n_classes):
+        diagonal = diagonals[votes.worker[block]]
+        trust[block] = np.einsum("ak,ak->a", margins.last_proba(block), diagonal)
+    return trust
+
+
+def _user_trust(rule: Trust, proba: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     trust = np.asarray(rule(proba, diagonal), dtype=np.float64)
     if trust.shape != (len(proba),):
         raise ValueError(
@@ -46,31 +62,17 @@ def weighted_aum(votes: Votes, aum: np.ndarray, trust: np.ndarray) -> np.ndarray
     return divide(votes.sum_by_task(trust * aum), votes.sum_by_task(trust), plain)
 
 
-def prune(
-    waum: np.ndarray, tie_break: np.ndarray, alpha: float
-) -> tuple[np.ndarray, float]:
-    """Step 5: give the mask of the pruned tasks, and the quantile that cuts them."""
-    pruned = np.zeros(len(waum), dtype=bool)
-    if alpha == 0:
-        return pruned, -np.inf
-    answered = np.flatnonzero(~np.isnan(waum))
-    if len(answered) == 1:
-        raise ValueError(
-            "Only 1 task has answers, and pruning it would leave nothing to learn "
-            "from. Add tasks, or set alpha=0."
-        )
-    ranking = answered[np.lexsort((tie_break[answered], waum[answered]))]
-    pruned[ranking[: math.floor(alpha * (len(answered) - 1)) + 1]] = True
-    return pruned, float(np.quantile(waum[answered], alpha))
-
-
 def weighted_vote(votes: Votes, diagonals: np.ndarray) -> np.ndarray:
     """Step 7: give the soft labels; zeros for a task with no answer."""
-    totals = votes.tally(diagonals[votes.worker, votes.label])
-    return divide(totals, totals.sum(axis=1, keepdims=True), votes.shares())
+    weights = diagonals[votes.worker, votes.label]
+    weights[(votes.sum_by_task(weights) == 0)[votes.task]] = 1
+    probas = votes.tally(weights)
+    totals = probas.sum(axis=1, keepdims=True)
+    return votes.fix_gold(np.divide(probas, totals, out=probas, where=totals > 0))
 
 
 def agreement(votes: Votes, predicted: np.ndarray) -> np.ndarray:
-    """Give the share of each task's answers that are its `predicted` class."""
+    """Give the share of each task's answers, or gold, that is its `predicted` class."""
     n_equal = votes.sum_by_task(votes.label == predicted[votes.task])
-    return divide(n_equal, votes.n_answers)
+    shares = divide(n_equal, votes.n_answers)
+    return np.where(votes.is_gold, votes.gold == predicted, shares)

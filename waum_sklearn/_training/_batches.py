@@ -71,13 +71,13 @@ class Stacked(Rows):
     def targets(self, items: np.ndarray) -> Targets:
         """Give one label per answer."""
         if not self.by_task:
-            return Targets(self.votes.label[self.order[items]])
+            return Targets(self.votes.label[self.order[items]].astype(np.int64))
         answers, place = self.answers.of(self.rows[items])
-        return Targets(self.votes.label[answers], place)
+        return Targets(self.votes.label[answers].astype(np.int64), place)
 
     def strata(self) -> np.ndarray:
         """Give one class per item, for a stratified `train_split`."""
-        return self.votes.tally().argmax(axis=1)[self.rows]
+        return self.votes.majority()[self.rows]
 
 
 class Batch(tuple[torch.Tensor, torch.Tensor | None]):

@@ -25,7 +25,7 @@ class MarginRecorder(Callback):
     def on_train_begin(self, net: Any, X: Stacked, **kwargs: Any) -> None:
         """Allocate the sums."""
         self.item_ = torch.tensor(X.item_of_answer, device=net.device)
-        self.label_ = torch.tensor(X.votes.label, device=net.device)
+        self.label_ = torch.tensor(X.votes.label, device=net.device).long()
         self.logits_ = torch.full(
             (len(X), X.votes.n_classes), math.nan, device=net.device
         )
@@ -59,8 +59,9 @@ class MarginRecorder(Callback):
                 "all the data, or move it to final_params."
             )
         aum, pleiss_aum = (self.sums_ / self.n_epochs_).cpu().numpy()
-        proba = self.logits_.double().softmax(dim=1)[self.item_]
-        return Margins(aum, pleiss_aum, proba.cpu().numpy())
+        return Margins(
+            aum, pleiss_aum, self.logits_.cpu().numpy(), self.item_.cpu().numpy()
+        )
 
 
 class FiniteLoss(Callback):

@@ -1,6 +1,7 @@
 """The training settings that follow the size of the data."""
 
 import math
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,17 @@ from skorch.callbacks import LRScheduler
 from .._features import Scaling
 
 CRITERION = torch.nn.CrossEntropyLoss
+FOLD_DIV = 5
+FOLD_WD = 4.5
+FINAL_WD = 1.5
+
+
+class Stage(Enum):
+    """What a network is trained for."""
+
+    MARGINS = "Margins"
+    FOLD = "Fold"
+    FINAL = "Final network"
 
 
 def auto_batch_size(n_items: int) -> int:
@@ -17,23 +29,28 @@ def auto_batch_size(n_items: int) -> int:
     return int(np.clip(n_items // 200, 64, 1024))
 
 
-def auto_epochs(n_items: int, batch_size: int, *, final: bool) -> int:
+def n_epochs(settings: dict[str, Any], n_items: int, stage: Stage) -> int:
     """Give small data enough steps to learn, and large data no more than it needs."""
+    epochs, batch_size = settings["max_epochs"], settings["batch_size"]
+    if epochs != "auto":
+        return math.ceil(epochs / 2) if stage is Stage.FOLD else epochs
     n_batches = 1 if batch_size == -1 else math.ceil(n_items / batch_size)
-    fewest_steps, most_epochs = (800, 200) if final else (300, 100)
+    fewest_steps, most_epochs = (300, 100) if stage is Stage.MARGINS else (800, 200)
     n_steps = np.clip(30 * n_batches, fewest_steps, 6_000)
-    return int(np.clip(math.ceil(n_steps / n_batches), 10, most_epochs))
+    epochs = int(np.clip(math.ceil(n_steps / n_batches), 10, most_epochs))
+    # Stopped early, a network has learnt the classes but not yet the crowd's errors.
+    return math.ceil(epochs / FOLD_DIV) if stage is Stage.FOLD else epochs
 
 
-def label_noise(probas: np.ndarray) -> float:
+def label_noise(probas: np.ndarray, rows: np.ndarray) -> float:
     """Give the share of random answers that would make soft labels this unsure."""
     n_classes = probas.shape[1]
-    noise = (1 - probas.max(axis=1).mean()) * n_classes / (n_classes - 1)
+    noise = (1 - probas.max(axis=1)[rows].mean()) * n_classes / (n_classes - 1)
     return float(np.clip(noise, 0, 0.5))
 
 
 def use_default_optimizer(
-    settings: dict[str, Any], scaling: Scaling | None, n_items: int, *, final: bool
+    settings: dict[str, Any], scaling: Scaling | None, n_items: int, stage: Stage
 ) -> None:
     """Complete the skorch `settings` with Adam, leaving what the user has set.
 
@@ -44,7 +61,7 @@ def use_default_optimizer(
     settings["optimizer"] = torch.optim.Adam
     if "optimizer__foreach" not in settings:
         settings.setdefault("optimizer__fused", True)
-    if not final:
+    if stage is Stage.MARGINS:
         return
     callbacks = [c[1] if isinstance(c, tuple) else c for c in settings["callbacks"]]
     if not any(c is LRScheduler or isinstance(c, LRScheduler) for c in callbacks):
@@ -53,7 +70,8 @@ def use_default_optimizer(
         settings["callbacks"].append(("lr_decay", scheduler))
     if scaling is not None and "optimizer__weight_decay" not in settings:
         # Like a prior, it fades with more tasks and grows with more features.
+        strength = FOLD_WD if stage is Stage.FOLD else FINAL_WD
         penalty = {
-            "weight_decay": 1.5 * math.sqrt(scaling.variance) / max(n_items, 200)
+            "weight_decay": strength * math.sqrt(scaling.variance) / max(n_items, 200)
         }
         settings.setdefault("optimizer__param_groups", [("*weight", penalty)])

@@ -48,6 +48,9 @@ class CrowdNet(NeuralNetClassifier):
         X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
         return Rows(X, np.arange(X.shape[0]))
 
+    def check_data(self, X: Any, y: Any) -> None:
+        """Accept a dataset without `y`: its batches bring their targets."""
+
     def get_iterator(self, dataset: Any, training: bool = False) -> Batches:
         """Give the batches, in the form that the module takes."""
         settings = self.get_params_for(f"iterator_{'train' if training else 'valid'}")

@@ -1,19 +1,26 @@
 """Train the networks of steps 2 and 8, and predict with them."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 import torch
+from tqdm.auto import tqdm
 
 from .._features import Features, Scaling, n_values
 from .._messages import warn
 from .._votes import Votes
 from .._waum import Margins
-from ._batches import SoftLabelled, Stacked
+from ._batches import Rows, SoftLabelled, Stacked
 from ._callbacks import EpochBar, FiniteLoss, MarginRecorder, RequireLogits
-from ._defaults import auto_batch_size, auto_epochs, label_noise, use_default_optimizer
+from ._defaults import (
+    Stage,
+    auto_batch_size,
+    label_noise,
+    n_epochs,
+    use_default_optimizer,
+)
 from ._mlp import MLP
 from ._net import CrowdNet, softmax
 from ._seeding import seeded
@@ -33,11 +40,11 @@ class Trainer:
         self.seed = seed
         self.device = checked_device(params["device"])
         self.settings = merged_settings(params, final=False)
-        if params["train_final"]:
+        if params["train_final"] or params["aggregation"] == "posterior":
             self.final_settings = merged_settings(params, final=True)
         self.scaling = None
         if params["module"] is None:
-            self.scaling = Scaling.of(X, np.flatnonzero(votes.n_answers))
+            self.scaling = Scaling.of(X, np.flatnonzero(votes.is_labelled))
 
     def train_stacked(self) -> tuple[CrowdNet, Margins]:
         """Step 2: train on every answer, and record the margins."""
@@ -49,45 +56,59 @@ class Trainer:
             )
         recorder = MarginRecorder(self.params["margin"], self.params["top_k"])
         dataset = Stacked(self.X, self.votes, self.params["batch_by"])
-        net = self._train(dataset, {"margins": recorder}, final=False)
+        net = self._train(dataset, Stage.MARGINS, self.seed, margins=recorder)
         return net, recorder.margins()
 
     def train_final(self, kept: np.ndarray, probas: np.ndarray) -> CrowdNet:
         """Step 8: train on the kept tasks' soft labels."""
         dataset = SoftLabelled(self.X, np.flatnonzero(kept), probas)
-        if self.scaling is not None:
-            self.final_settings["module__noise"] = label_noise(probas[kept])
-        return self._train(dataset, {}, final=True)
+        return self._train(dataset, Stage.FINAL, self.seed)
+
+    def train_fold(
+        self, kept: np.ndarray, probas: np.ndarray, held_out: np.ndarray, seed: int
+    ) -> tuple[CrowdNet, np.ndarray]:
+        """Train briefly on the kept tasks outside `held_out`, and predict it."""
+        rows = np.setdiff1d(np.flatnonzero(kept), held_out, assume_unique=True)
+        net = self._train(SoftLabelled(self.X, rows, probas), Stage.FOLD, seed)
+        with seeded(seed, self.device):
+            return net, predict_proba(net, self.X, self.device, held_out)
+
+    def progress(self, steps: Iterable[Any], title: str, unit: str) -> Iterable[Any]:
+        """Show a progress bar over `steps`, if the user asked for bars."""
+        return tqdm(steps, title, unit=unit, disable=self.params["verbose"] != 1)
 
     def _train(
-        self, dataset: Stacked | SoftLabelled, own: dict[str, Any], *, final: bool
+        self, dataset: Stacked | SoftLabelled, stage: Stage, seed: int, **own: Any
     ) -> CrowdNet:
         own = {"finite_loss": FiniteLoss(), "require_logits": RequireLogits(), **own}
-        if self.params["verbose"] == 1:
-            own["epoch_bar"] = EpochBar("Final network" if final else "Margins")
-        with seeded(self.seed, self.device):
-            settings = self._skorch_settings(len(dataset), final=final)
+        if self.params["verbose"] == 1 and stage is not Stage.FOLD:
+            own["epoch_bar"] = EpochBar(stage.value)
+        with seeded(seed, self.device):
+            settings = self._skorch_settings(len(dataset), stage)
+            if (
+                self.scaling is not None
+                and isinstance(dataset, SoftLabelled)
+                and stage is Stage.FINAL
+            ):
+                settings["module__noise"] = label_noise(dataset.probas, dataset.rows)
             # Ours come first, so that they see the epoch at which another stops.
             settings["callbacks"][:0] = own.items()
-            net = CrowdNet(**settings).fit(dataset, dataset.strata())
+            strata = dataset.strata() if settings["train_split"] else None
+            net = CrowdNet(**settings).fit(dataset, strata)
         return net.finish(drop_callbacks=own)
 
-    def _skorch_settings(self, n_items: int, *, final: bool) -> dict[str, Any]:
+    def _skorch_settings(self, n_items: int, stage: Stage) -> dict[str, Any]:
+        given = self.settings if stage is Stage.MARGINS else self.final_settings
         # Training changes modules and callbacks, and these are the user's.
-        settings = copy.deepcopy(
-            on_cpu(self.final_settings if final else self.settings)
-        )
+        settings = copy.deepcopy(on_cpu(given))
         callbacks = settings["callbacks"]
         settings["callbacks"] = [] if callbacks == "disable" else list(callbacks or [])
         settings["iterator_train__shuffle"] = settings.pop("shuffle")
         if settings["batch_size"] == "auto":
             settings["batch_size"] = auto_batch_size(n_items)
-        if settings["max_epochs"] == "auto":
-            settings["max_epochs"] = auto_epochs(
-                n_items, settings["batch_size"], final=final
-            )
+        settings["max_epochs"] = n_epochs(settings, n_items, stage)
         if settings["optimizer"] is None:
-            use_default_optimizer(settings, self.scaling, n_items, final=final)
+            use_default_optimizer(settings, self.scaling, n_items, stage)
 
         defaults: dict[str, Any] = {
             "classes": np.arange(self.votes.n_classes),
@@ -109,14 +130,16 @@ class Trainer:
         return defaults | settings
 
 
-def predict_proba(net: CrowdNet, X: Features, device: Any) -> np.ndarray:
+def predict_proba(
+    net: CrowdNet, X: Features, device: Any, rows: np.ndarray | None = None
+) -> np.ndarray:
     """Predict on `device` if it is here, while the fitted net stays on the CPU."""
     device = resolve_device(device)
     if device != torch.device("cpu"):
         net = copy.deepcopy(net)
         net.device = str(device)
         net.module_.to(device)
-    proba = net.predict_proba(X)
+    proba = net.predict_proba(Rows(X, np.arange(X.shape[0]) if rows is None else rows))
     if not np.isfinite(proba).all():
         raise ValueError(
             "The network predicts NaN. Check that these features have the scale of "

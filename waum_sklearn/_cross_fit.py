@@ -1,0 +1,72 @@
+"""``aggregation="posterior"``: networks and labels improve each other in rounds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
+
+from . import _posterior, _training
+from ._features import Features
+from ._messages import warn
+from ._votes import Votes
+
+_N_FOLDS = 5
+_N_ROUNDS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class CrossFitted:
+    """The posterior model, with the networks that its feature weight was fitted to."""
+
+    model: _posterior.Posterior
+    nets: list[Any]
+
+    def predict(
+        self, votes: Votes, fitted_worker: np.ndarray, X: Features, device: Any
+    ) -> np.ndarray:
+        """Give the posteriors of new tasks."""
+        proba = np.full((votes.n_tasks, votes.n_classes), 0.0 if self.nets else 1.0)
+        for net in self.nets:
+            proba += _training.predict_proba(net, X, device) / len(self.nets)
+        return self.model.predict(votes, fitted_worker, proba)
+
+
+def cross_fit(
+    trainer: _training.Trainer, kept: np.ndarray, labels: np.ndarray, n_jobs: int | None
+) -> tuple[CrossFitted, np.ndarray]:
+    """Improve on the soft `labels`. Only the `kept` tasks are trained on."""
+    votes = trainer.votes
+    rng = np.random.default_rng(trainer.seed)
+    with Parallel(n_jobs) as parallel:
+        for _ in trainer.progress(range(_N_ROUNDS), "Cross-fitting", "round"):
+            folds = _folds(votes, kept, labels.argmax(axis=1), rng)
+            results = parallel(
+                delayed(trainer.train_fold)(
+                    kept, labels, fold, int(rng.integers(2**31))
+                )
+                for fold in folds
+            )
+            proba = np.full(labels.shape, 1 / votes.n_classes, dtype=np.float32)
+            for fold, (_, held_out) in zip(folds, results, strict=True):
+                proba[fold] = held_out
+            model, labels = _posterior.fit(votes, proba)
+    model, probas = _posterior.calibrate(model, votes, proba, labels)
+    if model.prior.weight > 0:
+        return CrossFitted(model, [net for net, _ in results]), probas
+    warn(
+        "The features carry no signal about the answers, so the labels come from the "
+        "answers alone. Check that the rows of X are in the order of the tasks; if "
+        "they are, use more telling features or more tasks."
+    )
+    return CrossFitted(model, []), probas
+
+
+def _folds(
+    votes: Votes, kept: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+) -> list[np.ndarray]:
+    """Deal out the tasks, so that each fold gets its share of each kept class."""
+    n_folds = min(_N_FOLDS, kept.sum())
+    tasks = rng.permutation(np.flatnonzero(votes.is_labelled))
+    tasks = tasks[np.lexsort((labels[tasks], ~kept[tasks]))]
+    return [np.sort(tasks[k::n_folds]) for k in range(n_folds)] if n_folds > 1 else []

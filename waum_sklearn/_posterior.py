@@ -1,0 +1,157 @@
+"""Combine the answers, the workers' skill and what the features say.
+
+This is Dawid-Skene in which each task has its own class prior, from a network that
+never trained on it.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from . import _em
+from ._blocks import row_blocks
+from ._confusion import Counts, Matrices, Pairs, Shrinkage
+from ._em import softmax_in_place
+from ._votes import AnswersByTask, Votes
+
+_SMOOTHING = 10.0
+_N_ITER = 15
+_MAX_WEIGHT = 4.0
+# The two scalars are fitted on a sample of about this many tasks x classes.
+_SAMPLE_VALUES = 2**18
+_MIN_SAMPLE = 2_000
+
+
+@dataclass(frozen=True, eq=False)
+class FeaturePrior:
+    """Turns a network's probabilities into each task's class prior."""
+
+    class_prior: np.ndarray
+    mean_proba: np.ndarray  # what the network says when it knows nothing
+    weight: float
+
+    def log(self, proba: np.ndarray) -> np.ndarray:
+        """Give the logarithms of the priors, but for a constant in each row."""
+        prior = np.divide(proba, self.mean_proba)
+        prior += 1e-9  # a sure network must not overrule any number of answers
+        np.log(prior, out=prior)
+        prior *= self.weight
+        prior += np.log(self.class_prior)
+        return prior
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """A fitted model of the true classes."""
+
+    prior: FeaturePrior
+    matrices: Matrices
+    correlation: float = 0.0  # between the errors on one task
+
+    def predict(
+        self, votes: Votes, fitted_worker: np.ndarray, proba: np.ndarray
+    ) -> np.ndarray:
+        """Give the posteriors of new votes, whose worker `j` is `fitted_worker[j]`."""
+        pairs = Pairs(votes)
+        joint = _em.log_likelihood(self.matrices, pairs, fitted_worker[pairs.worker])
+        joint += self.prior.log(proba)
+        return votes.fix_gold(_tempered(joint, votes.n_answers, self.correlation))
+
+
+def fit(votes: Votes, proba: np.ndarray) -> tuple[Posterior, np.ndarray]:
+    """Run EM with out-of-fold `proba`. Give the model and the posteriors behind it."""
+    pairs, sample = Pairs(votes), _sample(votes)
+    mean_proba = _em.class_shares(votes, proba) + 1e-9
+    posterior = votes.fix_gold(votes.shares())
+    for iteration in range(_N_ITER + 1):
+        counts = Counts(pairs, posterior)
+        matrices = Matrices(counts, Shrinkage.from_counts(counts, _SMOOTHING))
+        joint = _em.log_likelihood(matrices, pairs, pairs.worker)
+        class_prior = _em.class_shares(votes, posterior) + 0.01 / votes.n_tasks
+        if iteration % 5 == 0:  # the weight moves slowly, and is slow to fit
+            likelihood = votes.fix_gold(softmax_in_place(joint[sample]), sample)
+            prior = _weighted(
+                FeaturePrior(class_prior, mean_proba, 0), proba[sample], likelihood
+            )
+        prior = replace(prior, class_prior=class_prior)
+        if iteration < _N_ITER:
+            for rows in row_blocks(*joint.shape):
+                joint[rows] += prior.log(proba[rows])
+            posterior = votes.fix_gold(softmax_in_place(joint))
+    return Posterior(prior, matrices), posterior
+
+
+def calibrate(
+    model: Posterior, votes: Votes, proba: np.ndarray, posterior: np.ndarray
+) -> tuple[Posterior, np.ndarray]:
+    """Turn the results of `fit`, which are too sure, into ones to be believed.
+
+    Each answer is judged by a matrix that leaves it out. And since workers err on
+    the same tasks, `n` answers are worth only ``n / (1 + n * correlation)``, with the
+    correlation at which a task's other answers best predict each one.
+    """
+    by_task = AnswersByTask(votes)
+
+    def evidence(tasks: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        answers, place = by_task.of(tasks)
+        likelihood = model.matrices.likelihood(
+            votes.worker[answers], votes.label[answers], posterior[tasks[place]]
+        )
+        joint = model.prior.log(proba[tasks])
+        np.add.at(joint, place, np.log(likelihood))
+        return joint, likelihood, place
+
+    sample = _sample(votes)
+    joint, likelihood, place = evidence(sample)
+    others, n_others = joint[place] - np.log(likelihood), votes.n_answers[sample] - 1
+
+    def surprise(correlation: float) -> float:
+        belief = _tempered(others, n_others[place], correlation)
+        # The small penalty settles on 0 when no task has two answers.
+        return correlation - np.log(np.einsum("ak,ak->a", belief, likelihood)).sum()
+
+    correlation = _best(surprise, 1)
+    probas = np.empty_like(posterior)
+    width = votes.n_classes * max(1, len(votes) // votes.n_tasks)
+    for rows in row_blocks(votes.n_tasks, width):
+        joint = evidence(np.arange(rows.start, rows.stop))[0]
+        probas[rows] = _tempered(joint, votes.n_answers[rows], correlation)
+    return replace(model, correlation=correlation), votes.fix_gold(probas)
+
+
+def _weighted(
+    prior: FeaturePrior, proba: np.ndarray, likelihood: np.ndarray
+) -> FeaturePrior:
+    """Set the weight that makes the answers most likely; 0 if it gains too little."""
+    baseline = prior.log(proba)
+    signal = replace(prior, weight=1).log(proba) - baseline
+
+    def surprise(weight: float) -> float:
+        belief = softmax_in_place(baseline + weight * signal)
+        return -np.log(np.einsum("tk,tk->t", belief, likelihood)).sum()
+
+    weight = _best(surprise, _MAX_WEIGHT)
+    # Chance passes the first bar once in 140 times. The second is 1% of the entropy.
+    entropy = -prior.class_prior @ np.log(prior.class_prior)
+    needed = max(3, 0.01 * entropy * len(proba))
+    return replace(prior, weight=weight * (surprise(0) - surprise(weight) > needed))
+
+
+def _tempered(
+    joint: np.ndarray, n_answers: np.ndarray, correlation: float
+) -> np.ndarray:
+    return softmax_in_place(joint / (1 + correlation * n_answers)[:, None])
+
+
+def _best(cost: Callable[[float], float], largest: float) -> float:
+    return float(minimize_scalar(cost, bounds=(0, largest), options={"xatol": 0.005}).x)
+
+
+def _sample(votes: Votes) -> np.ndarray:
+    tasks = np.flatnonzero(votes.n_answers)
+    size = max(_MIN_SAMPLE, _SAMPLE_VALUES // votes.n_classes)
+    if len(tasks) <= size:
+        return tasks
+    return np.sort(np.random.default_rng(0).choice(tasks, size, replace=False))
