@@ -1,0 +1,144 @@
+"""What deserves a person's look, for the report page and the plots alike."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.utils.validation import check_is_fitted
+
+from ._aggregator import WAUMAggregator
+from ._answers import type_hint
+from ._dawid_skene import DawidSkene
+from ._messages import some
+
+Aggregator = WAUMAggregator | DawidSkene
+
+# With thousands of answers, even a harmless gap in accuracy is beyond doubt.
+ACCURACY_GAP = 0.05
+_SPAM_SCORE = 0.8
+_ANSWERS_TO_JUDGE = 20
+_N_BINS = 40
+
+
+def check_aggregator(estimator: Any) -> None:
+    """Refuse anything but a fitted estimator of this package."""
+    if not isinstance(estimator, Aggregator):
+        raise TypeError(
+            "The estimator must be a WAUMAggregator or a DawidSkene, and this is a "
+            f"{type(estimator).__name__}. From a Pipeline, pass pipeline[-1]; from a "
+            "search, search.best_estimator_."
+        )
+    check_is_fitted(estimator)
+
+
+def most_ambiguous(
+    estimator: Aggregator, tasks: pd.DataFrame, n_tasks: int
+) -> pd.DataFrame:
+    """Select from a task report by WAUM, or else by confidence, and add the votes."""
+    if "waum" in tasks:
+        order = np.lexsort((~tasks["pruned"], tasks["waum"]))
+    else:
+        order = np.argsort(tasks["confidence"].to_numpy(), kind="stable")
+    chosen = order[(tasks["source"] == "crowd").to_numpy()[order]][:n_tasks]
+    answers = estimator._answers.take(chosen)
+    votes = [_votes(tally, answers.classes) for tally in answers.votes.tally()]
+    tasks = tasks.iloc[chosen]
+    return tasks.assign(votes=votes, pruned=tasks.get("pruned", False))
+
+
+def _votes(tally: np.ndarray, classes: np.ndarray) -> dict[Any, int]:
+    given = np.argsort(-tally, kind="stable")[: np.count_nonzero(tally)]
+    return dict(zip(classes[given].tolist(), tally[given].tolist(), strict=True))
+
+
+def check_keyed_by_task(values: Any, name: str, estimator: Aggregator) -> None:
+    """Refuse texts or images that cannot be looked up by the fitted tasks' ids."""
+    if not isinstance(values, pd.Series | Mapping):
+        raise TypeError(
+            f"{name} must be a Series or a dict keyed by task, and this is a "
+            f"{type(values).__name__}. If it is in the order of estimator.tasks_, "
+            f"pass dict(zip(estimator.tasks_, {name}))."
+        )
+    keys = values.index if isinstance(values, pd.Series) else pd.Index(list(values))
+    if not keys.is_unique:
+        raise ValueError(
+            f"{name} has several entries for {some(keys[keys.duplicated()].unique())}. "
+            f"Keep one per task, for example with {name}[~{name}.index.duplicated()]."
+        )
+    tasks = estimator._answers.tasks.to_flat_index()
+    if (keys.to_flat_index().get_indexer(tasks) < 0).all():
+        raise ValueError(
+            f"{name} has no entry for any fitted task. Key it by the task ids, "
+            f"{some(tasks)}." + (type_hint(tasks, keys) if len(keys) else "")
+        )
+
+
+def look_up(values: Any, task: Hashable) -> Any:
+    """Give a task's text or image, or None if it has none."""
+    value = None if values is None else values.get(task)
+    return None if pd.api.types.is_scalar(value) and pd.isna(value) else value
+
+
+def crowd_accuracy(workers: pd.DataFrame) -> float:
+    """Give the estimated share of right answers in the whole crowd."""
+    return np.average(workers["estimated_accuracy"], weights=workers["n_answers"])
+
+
+def flag_workers(workers: pd.DataFrame) -> pd.DataFrame:
+    """Add to a worker report whom to check, and how many errors they cost."""
+    crowd = crowd_accuracy(workers)
+    is_weak = workers["accuracy_high"] < crowd - ACCURACY_GAP
+    is_spam = (workers["spam_score"] >= _SPAM_SCORE) & (
+        workers["n_answers"] >= _ANSWERS_TO_JUDGE
+    )
+    return workers.assign(
+        is_spam=is_spam,
+        to_check=is_weak | is_spam,
+        extra_errors=workers["n_answers"] * (crowd - workers["estimated_accuracy"]),
+    )
+
+
+def needs_log_scale(counts: pd.Series) -> bool:
+    """Tell whether a few large counts would crush the others on a linear axis."""
+    return counts.max() > 30 * counts.min()
+
+
+def most_confused_classes(confusion: np.ndarray, n_classes: int) -> np.ndarray:
+    """Give the positions of the classes with the largest cells off the diagonal."""
+    errors = confusion * ~np.eye(len(confusion), dtype=bool)
+    worst = np.maximum(errors.max(axis=0), errors.max(axis=1))
+    return np.sort(np.argsort(-worst, kind="stable")[:n_classes])
+
+
+def single_cut(threshold: Any) -> float | None:
+    """Give the cut, unless nothing is pruned or each class has its own."""
+    return threshold if np.ndim(threshold) == 0 and np.isfinite(threshold) else None
+
+
+def waum_bins(waum: pd.Series, cut: float | None) -> np.ndarray:
+    """Give the edges of a histogram, placed so that no bar straddles the cut."""
+    edges = np.histogram_bin_edges(waum.dropna(), _N_BINS)
+    if cut is None:
+        return edges
+    width, just_above = edges[1] - edges[0], np.nextafter(cut, np.inf)
+    first, last = (edges[[0, -1]] - just_above) / width
+    return just_above + width * np.arange(np.floor(first - 1e-6), last + 1 + 1e-6)
+
+
+def count_by_bin(
+    tasks: pd.DataFrame, edges: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Count the kept tasks in each bin, and the pruned ones."""
+    waum, pruned = tasks["waum"], tasks["pruned"]
+    n_kept, _ = np.histogram(waum[~pruned].dropna(), edges)
+    n_pruned, _ = np.histogram(waum[pruned], edges)
+    return n_kept, n_pruned
+
+
+def shorten(value: Any, width: int) -> str:
+    """Cut the middle out of a long name: ids and URLs tend to differ at the end."""
+    text = str(value)
+    if len(text) <= width:
+        return text
+    return f"{text[: width // 2]}…{text[width // 2 - width + 1 :]}"
