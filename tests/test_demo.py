@@ -18,3 +18,8 @@ def test_demo_runs_as_an_installed_command(tmp_path):
     assert "Most ambiguous tasks" in run.stdout
     assert "random" in run.stdout.partition("Weakest workers")[2]
     assert run.stderr == ""
+
+    page = Path(re.search(r"Wrote (\S+report\.html)", run.stdout)[1])
+    html = (tmp_path / page).read_text("utf-8")
+    assert html.count('<img src="data:image/png') == 36
+    assert "the workers are simulated" in html

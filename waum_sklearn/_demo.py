@@ -1,5 +1,9 @@
 """A tour on scikit-learn's digits, labelled by a simulated crowd."""
 
+from collections.abc import Hashable
+from pathlib import Path
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from sklearn.datasets import load_digits
@@ -8,20 +12,15 @@ from sklearn.neighbors import NearestNeighbors
 
 from ._aggregator import WAUMAggregator
 from ._crowd_labels import CrowdLabels
+from ._report_page import html_report
 from .datasets import make_crowd
 
 
-def run_demo() -> None:
-    """Simulate a crowd, fit, and print what a user would look at first."""
-    X, truth = load_digits(return_X_y=True, as_frame=True)
-    X, X_test, truth, truth_test = train_test_split(X, truth, random_state=0)
-    answers, workers = make_crowd(
-        truth,
-        answers_per_task=3,
-        difficulty=_difficulty(X, truth),
-        return_workers=True,
-        random_state=0,
-    )
+def run_demo(out: Path = Path("waum-demo")) -> None:
+    """Simulate a crowd, fit, print what a user would look at first, write the page."""
+    out.mkdir(parents=True, exist_ok=True)
+    X, X_test, truth, truth_test = split_digits()
+    answers, workers = simulate_crowd(X, truth)
     print(
         f"{len(workers)} simulated workers gave {len(answers):,} answers about "
         f"{len(X):,} handwritten digits.",
@@ -45,8 +44,40 @@ def run_demo() -> None:
     tasks = est.task_report().assign(votes=votes, truth=truth).nsmallest(5, "waum")
     _show("Most ambiguous tasks", tasks[["waum", "votes", "label", "truth"]])
     weakest = est.worker_report().nsmallest(5, "estimated_accuracy")
+    weakest = weakest[["n_answers", "estimated_accuracy"]]
     known = workers.rename(columns={"accuracy": "true_accuracy"})
     _show("Weakest workers", weakest.join(known))
+
+    page = html_report(
+        est,
+        images=as_images(X),
+        notes=["The tasks are scikit-learn's digits, and the workers are simulated."],
+        title="Handwritten digits, labelled by a simulated crowd",
+    )
+    (out / "report.html").write_text(page, encoding="utf-8")
+    print(f"\nWrote {out / 'report.html'}. Open it in a browser to see the digits.")
+
+
+def split_digits() -> list[Any]:
+    """Give the features of the tasks and of unseen digits, then the classes of each."""
+    X, truth = load_digits(return_X_y=True, as_frame=True)
+    return train_test_split(X, truth, random_state=0)
+
+
+def simulate_crowd(X: pd.DataFrame, truth: pd.Series) -> Any:
+    """Give three answers per digit, and a table of the workers who gave them."""
+    return make_crowd(
+        truth,
+        answers_per_task=3,
+        difficulty=_difficulty(X, truth),
+        return_workers=True,
+        random_state=0,
+    )
+
+
+def as_images(X: pd.DataFrame) -> dict[Hashable, np.ndarray]:
+    """Turn each row into a picture in dark ink."""
+    return dict(zip(X.index, 1 - X.to_numpy().reshape(-1, 8, 8) / 16, strict=True))
 
 
 def _difficulty(X: pd.DataFrame, truth: pd.Series) -> np.ndarray:
