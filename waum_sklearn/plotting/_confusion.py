@@ -1,0 +1,137 @@
+"""One worker's confusion matrix."""
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from sklearn.metrics import ConfusionMatrixDisplay
+
+from .. import _review
+from .._aggregator import WAUMAggregator
+from .._parameters import is_count, require
+from ._style import VERBATIM, axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_MAX_CLASSES_WITH_VALUES = 12
+
+
+class WorkerConfusionDisplay:
+    """How one worker answers the tasks of each class.
+
+    Create it with `from_estimator`.
+
+    Parameters
+    ----------
+    confusion_matrix : ndarray of shape (n_classes, n_classes)
+        The probability of each answer (columns) given the true class (rows).
+    classes : array-like of shape (n_classes,)
+        The names of the rows and columns.
+    worker : hashable
+        The id in the title.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes with the plot.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from waum_sklearn import DawidSkene
+    >>> from waum_sklearn.datasets import make_crowd
+    >>> from waum_sklearn.plotting import WorkerConfusionDisplay
+    >>> answers = make_crowd(["ant", "bee", "cat"] * 100, random_state=0)
+    >>> est = DawidSkene().fit(answers)
+    >>> WorkerConfusionDisplay.from_estimator(est, "w03").confusion_matrix.shape
+    (3, 3)
+    """
+
+    def __init__(
+        self, confusion_matrix: np.ndarray, *, classes: Any, worker: Hashable
+    ) -> None:
+        self.confusion_matrix = confusion_matrix
+        self.classes = classes
+        self.worker = worker
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: _review.Aggregator,
+        worker: Hashable,
+        *,
+        max_classes: int = 20,
+        ax: "Axes | None" = None,
+        **kwargs: Any,
+    ) -> Self:
+        """Plot a worker's estimated confusion matrix.
+
+        Parameters
+        ----------
+        estimator : WAUMAggregator or DawidSkene
+            A fitted estimator. For a `WAUMAggregator`, the matrix is that of
+            `dawid_skene_`, estimated on the kept tasks.
+        worker : hashable
+            An id from `workers_`.
+        max_classes : int, default=20
+            With more classes, those that the worker confuses most are drawn.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+        **kwargs
+            Passed to scikit-learn's `ConfusionMatrixDisplay.plot`, such as `cmap`,
+            `colorbar` and `include_values`.
+
+        Returns
+        -------
+        WorkerConfusionDisplay
+            The display, which holds the whole matrix.
+        """
+        _review.check_aggregator(estimator)
+        if isinstance(estimator, WAUMAggregator):
+            estimator = estimator.dawid_skene_
+        matrix = estimator.confusion_matrix(worker)
+        display = cls(matrix, classes=estimator.classes_, worker=worker)
+        return display.plot(ax, max_classes=max_classes, **kwargs)
+
+    def plot(
+        self, ax: "Axes | None" = None, *, max_classes: int = 20, **kwargs: Any
+    ) -> Self:
+        """Draw the stored values.
+
+        Parameters
+        ----------
+        ax, max_classes, **kwargs
+            As in `from_estimator`.
+
+        Returns
+        -------
+        self : WorkerConfusionDisplay
+            The display.
+        """
+        require(is_count(max_classes), "max_classes", max_classes, "an integer >= 1")
+        self.ax_ = ax = axes_or_new(ax)
+        self.figure_ = ax.figure
+        matrix = np.asarray(self.confusion_matrix)
+        shown = _review.most_confused_classes(matrix, max_classes)
+        names = [_review.shorten(name, 24) for name in np.asarray(self.classes)[shown]]
+        defaults = {
+            "cmap": "Blues",
+            "include_values": len(shown) <= _MAX_CLASSES_WITH_VALUES,
+            "values_format": ".2f",
+            "im_kw": {"vmin": 0, "vmax": 1},
+            "text_kw": {"fontsize": "small"},
+            "xticks_rotation": 90 if max(map(len, names)) > 3 else 0,
+        }
+        ConfusionMatrixDisplay(matrix[np.ix_(shown, shown)]).plot(
+            ax=ax, **defaults | kwargs
+        )
+        ax.set_xticklabels(names, **VERBATIM)
+        ax.set_yticklabels(names, **VERBATIM)
+        ax.set(xlabel="Answer", ylabel="Estimated true class")
+        title = f"Worker {_review.shorten(self.worker, 32)}"
+        if len(shown) < len(matrix):
+            title += f" ({len(shown)} of {len(matrix):,} classes)"
+        ax.set_title(title, **VERBATIM)
+        return self

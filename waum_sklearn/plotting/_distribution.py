@@ -1,0 +1,159 @@
+"""The distribution of WAUM, with the cut."""
+
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from .. import _review
+from .._aggregator import WAUMAggregator
+from .._parameters import is_count, require
+from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CUT: dict[str, Any] = {"color": INK, "linestyle": "--", "linewidth": 1, "label": "Cut"}
+_ROW_HEIGHT = 0.85
+
+
+class WAUMDistributionDisplay:
+    """The WAUM of the answered tasks and the cut, overall or by class.
+
+    Create it with `from_estimator`.
+
+    Parameters
+    ----------
+    tasks : DataFrame
+        One row per answered task, with the columns `waum`, `pruned` and `label`.
+    threshold : float or Series
+        The cut, or each class's cut, keyed by class. ``-inf`` is not drawn.
+
+    Attributes
+    ----------
+    ax_ : matplotlib Axes
+        The axes with the plot.
+    figure_ : matplotlib Figure
+        The figure that holds them.
+
+    Examples
+    --------
+    >>> from sklearn.datasets import load_iris
+    >>> from waum_sklearn import WAUMAggregator
+    >>> from waum_sklearn.datasets import make_crowd
+    >>> from waum_sklearn.plotting import WAUMDistributionDisplay
+    >>> X, truth = load_iris(return_X_y=True)
+    >>> answers = make_crowd(truth, random_state=0)
+    >>> est = WAUMAggregator(alpha=0.05, random_state=0).fit(X, answers)
+    >>> display = WAUMDistributionDisplay.from_estimator(est, by_class=True)
+    >>> display.ax_.get_ylabel()
+    'Class'
+    """
+
+    def __init__(self, tasks: pd.DataFrame, *, threshold: float | pd.Series) -> None:
+        self.tasks = tasks
+        self.threshold = threshold
+
+    @classmethod
+    def from_estimator(
+        cls,
+        estimator: WAUMAggregator,
+        *,
+        by_class: bool = False,
+        max_classes: int = 20,
+        ax: "Axes | None" = None,
+    ) -> Self:
+        """Plot the WAUM of an estimator's tasks.
+
+        Parameters
+        ----------
+        estimator : WAUMAggregator
+            A fitted estimator.
+        by_class : bool, default=False
+            Whether to draw one histogram per class, each scaled to its own peak.
+        max_classes : int, default=20
+            With more classes, those that lost the most tasks are drawn.
+        ax : matplotlib Axes, default=None
+            Where to draw. None makes a new figure.
+
+        Returns
+        -------
+        WAUMDistributionDisplay
+            The display, which holds the plotted values.
+        """
+        _review.check_aggregator(estimator)
+        if not isinstance(estimator, WAUMAggregator):
+            raise TypeError(
+                "DawidSkene computes no WAUM. Fit a WAUMAggregator on the tasks' "
+                "features and answers."
+            )
+        tasks = estimator.task_report()[["waum", "pruned", "label"]]
+        threshold = estimator.threshold_
+        if np.ndim(threshold) == 1:
+            threshold = pd.Series(threshold, estimator.classes_)
+        display = cls(tasks.dropna(subset="waum"), threshold=threshold)
+        return display.plot(ax, by_class=by_class, max_classes=max_classes)
+
+    def plot(
+        self, ax: "Axes | None" = None, *, by_class: bool = False, max_classes: int = 20
+    ) -> Self:
+        """Draw the stored values.
+
+        Parameters
+        ----------
+        ax, by_class, max_classes
+            As in `from_estimator`.
+
+        Returns
+        -------
+        self : WAUMDistributionDisplay
+            The display.
+        """
+        require(is_count(max_classes), "max_classes", max_classes, "an integer >= 1")
+        self.ax_ = ax = axes_or_new(ax)
+        self.figure_ = ax.figure
+        cut = _review.single_cut(self.threshold)
+        edges = _review.waum_bins(self.tasks["waum"], cut)
+        if by_class:
+            self._draw_classes(edges, max_classes)
+        else:
+            self._draw_bars(edges, *_review.count_by_bin(self.tasks, edges))
+            ax.set_ylabel("Tasks")
+            ax.locator_params(axis="y", integer=True)
+        if cut is not None:
+            ax.axvline(cut, **_CUT)
+        ax.set_xlabel("WAUM (lower is more ambiguous)")
+        handles, labels = ax.get_legend_handles_labels()
+        once = dict(zip(labels, handles, strict=True))
+        ax.legend(once.values(), once, ncols=3, frameon=False, loc=(0, 1))
+        return self
+
+    def _draw_classes(self, edges: np.ndarray, max_classes: int) -> None:
+        groups = self.tasks.groupby("label")
+        sizes = groups["pruned"].agg(["sum", "size"])
+        shown = sizes.nlargest(max_classes, ["sum", "size"]).sort_index().index
+        for row, name in enumerate(shown):
+            n_kept, n_pruned = _review.count_by_bin(groups.get_group(name), edges)
+            scale = _ROW_HEIGHT / (n_kept + n_pruned).max()
+            self._draw_bars(edges, scale * n_kept, scale * n_pruned, base=-row)
+            self.ax_.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
+            if isinstance(self.threshold, pd.Series):
+                cut = self.threshold.loc[name]
+                self.ax_.plot([cut, cut], [-row, _ROW_HEIGHT - row], **_CUT)
+        self.ax_.set_yticks(
+            _ROW_HEIGHT / 2 - np.arange(len(shown)),
+            [_review.shorten(name, 24) for name in shown],
+            **VERBATIM,
+        )
+        is_cut = len(shown) < len(sizes)
+        self.ax_.set_ylabel(
+            f"Class ({len(shown)} of {len(sizes):,})" if is_cut else "Class"
+        )
+
+    def _draw_bars(
+        self, edges: np.ndarray, kept: np.ndarray, pruned: np.ndarray, base: int = 0
+    ) -> None:
+        low, high = base + pruned, base + pruned + kept
+        style: dict[str, Any] = {"fill": True, "linewidth": 0}
+        self.ax_.stairs(high, edges, baseline=low, color=MAIN, label="Kept", **style)
+        self.ax_.stairs(low, edges, baseline=base, color=ALERT, label="Pruned", **style)
