@@ -10,7 +10,7 @@ import pandas as pd
 from . import _table
 from ._answers import Answers, check_task_ids, to_index, type_hint
 from ._crowd_labels import CrowdLabels, to_answers
-from ._features import Features, Fingerprint, require_finite
+from ._features import Features, Fingerprint, LazyRows, require_finite
 from ._messages import some, warn
 from ._signal import features_look_unrelated
 
@@ -83,6 +83,8 @@ def _by_answer(
     X: Features, index: pd.Index | None, table: pd.DataFrame
 ) -> Aligned | None:
     """Match one row per answer, or give None where another rule may apply."""
+    if isinstance(X, LazyRows):
+        return None  # its rows cannot be compared: they may be augmented at random
     if len(table) != X.shape[0] or _table.is_missing(table["task"]).any():
         return None
     task_of_row, tasks = pd.factorize(table["task"])

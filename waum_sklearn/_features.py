@@ -1,6 +1,7 @@
 """Check and summarise a feature matrix, a block of rows at a time."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, TypeAlias
@@ -8,14 +9,31 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 from sklearn.preprocessing import StandardScaler
-from sklearn.utils import gen_batches
 
+from ._blocks import row_blocks
 from ._messages import some
 from ._votes import divide
 
-Features: TypeAlias = "np.ndarray | sparse.csr_array"
 
-_BLOCK_VALUES = 2**22
+class LazyRows(ABC):
+    """Features that are slow to read, so that only a sample of them is measured."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+
+    @property
+    def size(self) -> int:
+        """The number of values."""
+        return math.prod(self.shape)
+
+    @abstractmethod
+    def __getitem__(self, rows: np.ndarray) -> np.ndarray: ...
+
+
+Features: TypeAlias = "np.ndarray | sparse.csr_array | LazyRows"
+
+_BLOCK_VALUES = 2**20
+_LAZY_SAMPLE = 512
 # A change below this share of a column's spread counts as rounding.
 _ROUNDING = 1e-4
 
@@ -35,24 +53,31 @@ def flat_rows(X: Features, rows: np.ndarray) -> Features:
     return X[rows].reshape(len(rows), n_values(X)).astype(np.float64, copy=False)
 
 
-def _blocks(X: Features, rows: np.ndarray | None = None) -> Iterator[Any]:
-    rows = np.arange(X.shape[0]) if rows is None else rows
-    for block in gen_batches(len(rows), rows_within(X, _BLOCK_VALUES)):
+def _blocks(X: Features, rows: np.ndarray) -> Iterator[Any]:
+    # Each block costs a pass over the columns, however few values it stores.
+    size = rows_within(X, max(_BLOCK_VALUES, 4 * n_values(X)))
+    for block in row_blocks(len(rows), 1, size):
         yield flat_rows(X, rows[block])
+
+
+def _measured(X: Features, rows: np.ndarray) -> np.ndarray:
+    is_lazy = isinstance(X, LazyRows)
+    return rows[:: math.ceil(len(rows) / _LAZY_SAMPLE)] if is_lazy else rows
 
 
 def require_finite(X: Features, ids: Any) -> None:
     """Refuse NaN and infinity, naming the rows by their `ids`."""
     if X.dtype.kind != "f":
         return
+    rows = _measured(X, np.arange(X.shape[0]))
     with np.errstate(invalid="ignore"):
         # Times zero, only NaN and infinity leave a trace.
-        traces = np.concatenate([(block * 0).sum(axis=1) for block in _blocks(X)])
+        traces = np.concatenate([(block * 0).sum(axis=1) for block in _blocks(X, rows)])
     if (invalid := np.isnan(traces)).any():
         raise ValueError(
-            f"X contains NaN or infinity in the rows {some(ids[invalid])}. Replace "
-            "these values, for example with a SimpleImputer earlier in a Pipeline, or "
-            "drop the tasks."
+            f"X contains NaN or infinity in the rows {some(ids[rows[invalid]])}. "
+            "Replace these values, for example with a SimpleImputer earlier in a "
+            "Pipeline, or drop the tasks."
         )
 
 
@@ -67,6 +92,7 @@ class Scaling:
     @classmethod
     def of(cls, X: Features, rows: np.ndarray) -> "Scaling":
         """Measure the columns over some rows."""
+        rows = _measured(X, rows)
         scaler = StandardScaler(with_mean=False)
         density = np.zeros(n_values(X))
         for block in _blocks(X, rows):
@@ -88,6 +114,7 @@ class Fingerprint:
     differ in the last digits.
     """
 
+    n_rows: int
     weights: np.ndarray
     rows: np.ndarray
     tolerance: float
@@ -104,7 +131,9 @@ class Fingerprint:
         # A column of zeros has no slack of its own, and gets that of a unit spread.
         weights = divide(direction, slack, fallback=1 / _ROUNDING)
         # Rounding errors add up as the root of their number.
-        return cls(weights, _project(X, weights), math.sqrt(X.size / X.shape[0]))
+        return cls(
+            X.shape[0], weights, _project(X, weights), math.sqrt(X.size / X.shape[0])
+        )
 
     def rows_differ(self, rows: np.ndarray) -> np.ndarray:
         """Mark each row `i` that is not equal to row ``rows[i]``."""
@@ -112,11 +141,12 @@ class Fingerprint:
 
     def matches(self, X: Features) -> bool:
         """Tell whether `X` is the matrix that this was taken of."""
-        if (X.shape[0], n_values(X)) != (len(self.rows), len(self.weights)):
+        if (X.shape[0], n_values(X)) != (self.n_rows, len(self.weights)):
             return False
         rows = _project(X, self.weights)
         return np.allclose(rows, self.rows, rtol=0, atol=self.tolerance)
 
 
 def _project(X: Features, weights: np.ndarray) -> np.ndarray:
-    return np.concatenate([block @ weights for block in _blocks(X)])
+    rows = _measured(X, np.arange(X.shape[0]))
+    return np.concatenate([block @ weights for block in _blocks(X, rows)])

@@ -19,7 +19,7 @@ from ._answers import sorted_classes
 from ._dawid_skene import DawidSkene
 from ._features import Features, require_finite
 from ._parameters import is_bool, is_count, is_in_range, is_one_of, require, require_in
-from ._training import from_tensor
+from ._training import DatasetRows, from_tensor, is_dataset
 
 
 def check_parameters(estimator: Any) -> None:
@@ -123,6 +123,9 @@ def unchanged_on_error(estimator: Any) -> Iterator[None]:
 def _features_and_index(
     estimator: Any, X: Any, *, reset: bool
 ) -> tuple[Features, pd.Index | None]:
+    if is_dataset(X):
+        rows = DatasetRows(X)
+        return validate_data(estimator, rows, reset=reset, skip_check_array=True), None
     if isinstance(X, pd.DataFrame) and _holds_nullable_integers(X):
         X = X.astype(np.int64)  # scikit-learn would make floats of them
     features = validate_data(
@@ -131,7 +134,7 @@ def _features_and_index(
         reset=reset,
         accept_sparse="csr",
         allow_nd=True,
-        order="C",
+        order=None if isinstance(X, np.memmap) else "C",  # a change would copy it
         ensure_all_finite=False,  # checked later, when the rows have names
     )
     if sparse.issparse(features):

@@ -3,19 +3,30 @@
 import math
 from typing import Any
 
+import numpy as np
 import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
 from .._waum import Margins
-from ._batches import Batch, Stacked
+from ._batches import Batch
+from ._datasets import Stacked
 
 
-class MarginRecorder(Callback):
+class LogitWatcher(Callback):
+    """A callback that needs only each batch's logits, which our lean loop provides."""
+
+    def on_batch_end(
+        self, net: Any, batch: Batch, logits: torch.Tensor, **kwargs: Any
+    ) -> None:
+        """See the logits of the step's own forward pass."""
+
+
+class MarginRecorder(LogitWatcher):
     """Sums each answer's margin over the epochs.
 
-    A batch only stores the logits of its own forward pass. The margins are
-    computed once per epoch, for all answers together.
+    A batch only keeps its logits. The margins are computed once per epoch, for all
+    answers together.
     """
 
     def __init__(self, margin: str, top_k: int) -> None:
@@ -24,44 +35,53 @@ class MarginRecorder(Callback):
 
     def on_train_begin(self, net: Any, X: Stacked, **kwargs: Any) -> None:
         """Allocate the sums."""
-        self.item_ = torch.tensor(X.item_of_answer, device=net.device)
-        self.label_ = torch.tensor(X.votes.label, device=net.device).long()
-        self.logits_ = torch.full(
-            (len(X), X.votes.n_classes), math.nan, device=net.device
-        )
-        self.sums_ = self.logits_.new_zeros(2, len(X.votes.label), dtype=torch.float64)
+        n_classes = X.votes.n_classes
+        self.item_ = X.item_of_answer
+        cell = self.item_ * np.int64(n_classes) + X.votes.label
+        self.cell_ = torch.from_numpy(cell).to(net.device)
+        self.logits_ = torch.full((len(X), n_classes), math.nan, device=net.device)
+        self.sums_ = self.logits_.new_zeros(2, len(cell), dtype=torch.float64)
+        self.pending_: list[tuple[np.ndarray, torch.Tensor]] = []
         self.n_epochs_ = 0
 
     def on_batch_end(
         self, net: Any, batch: Batch, logits: torch.Tensor, **kwargs: Any
     ) -> None:
         """Keep the batch's logits."""
-        items = torch.from_numpy(batch.items).to(logits.device)
-        self.logits_.index_copy_(0, items, logits.detach().to(self.logits_.dtype))
+        self.pending_.append((batch.items, logits.detach()))
+        if len(self.pending_) == 256:  # many small tensors fragment the heap
+            self._store()
+
+    def _store(self) -> None:
+        if self.pending_:
+            items, logits = zip(*self.pending_, strict=True)
+            index = torch.from_numpy(np.concatenate(items)).to(self.logits_.device)
+            self.logits_.index_copy_(0, index, torch.cat(logits).float())
+            self.pending_.clear()
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
         """Add this epoch's margins."""
+        self._store()
         proba = self.logits_.softmax(dim=1)
         rank = self.top_k if self.margin == "yang" else 1
-        top = proba.topk(rank + 1, dim=1).values[:, [0, 1, rank]]
-        first, second, ranked = top.index_select(0, self.item_).unbind(dim=1)
-        given = proba[self.item_, self.label_]
-        pleiss = given - torch.where(given == first, second, first)
-        self.sums_[0] += given - ranked if self.margin == "yang" else pleiss
-        self.sums_[1] += pleiss
+        top = proba.topk(rank + 1, dim=1).values
+        best_other = torch.where(proba == top[:, :1], top[:, 1:2], top[:, :1])
+        pleiss = best_other.sub_(proba).take(self.cell_).neg_()
+        self.sums_[1].add_(pleiss)
+        if self.margin == "yang":
+            self.sums_[0].add_(proba.sub_(top[:, rank:]).take(self.cell_))
         self.n_epochs_ += 1
 
     def margins(self) -> Margins:
-        """Give the means over the epochs that ran, and the last probabilities."""
+        """Give the means over the epochs that ran, and the last logits."""
         if self.sums_.isnan().any():
             raise ValueError(
                 "Some answers have no margin. Use a train_split whose two parts cover "
                 "all the data, or move it to final_params."
             )
-        aum, pleiss_aum = (self.sums_ / self.n_epochs_).cpu().numpy()
-        return Margins(
-            aum, pleiss_aum, self.logits_.cpu().numpy(), self.item_.cpu().numpy()
-        )
+        yang, pleiss = (sums.cpu().numpy() / self.n_epochs_ for sums in self.sums_)
+        aum = yang if self.margin == "yang" else pleiss
+        return Margins(aum, pleiss, self.logits_.cpu().numpy(), self.item_)
 
 
 class FiniteLoss(Callback):
@@ -77,14 +97,16 @@ class FiniteLoss(Callback):
             )
 
 
-class RequireLogits(Callback):
+class RequireLogits(LogitWatcher):
     """Refuses a module that ends in a softmax, which would then be applied twice."""
 
     def on_train_begin(self, net: Any, **kwargs: Any) -> None:
         """Arm the check."""
         self.checked_ = False
 
-    def on_batch_end(self, net: Any, logits: torch.Tensor, **kwargs: Any) -> None:
+    def on_batch_end(
+        self, net: Any, batch: Batch, logits: torch.Tensor, **kwargs: Any
+    ) -> None:
         """Look at the first batch."""
         if self.checked_:
             return

@@ -1,6 +1,6 @@
 """The skorch net of steps 2 and 8."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from functools import partial
 from typing import Any, Self
 
@@ -8,13 +8,17 @@ import numpy as np
 import torch
 from scipy import sparse
 from skorch import NeuralNetClassifier
-from skorch.callbacks import EarlyStopping
-from skorch.utils import is_dataset
+from skorch.callbacks import Callback, EarlyStopping, LRScheduler
 from torch import nn
+from torch.utils.data import Subset
 
-from ._batches import Batch, Batches, Rows
+from ._batches import Batch, Batches
+from ._callbacks import LogitWatcher
+from ._datasets import Rows
+from ._inputs import LOADER_OPTIONS, make_inputs
+from ._lazy import DatasetRows, is_dataset
 from ._mlp import MLP
-from ._tensors import from_tensor, to_input
+from ._tensors import from_tensor
 
 _BATCH_NORMS = (
     nn.BatchNorm1d,
@@ -40,12 +44,16 @@ class CrowdNet(NeuralNetClassifier):
 
     def get_dataset(self, X: Any, y: Any = None) -> Any:
         """Wrap the features to predict from. Training brings its own dataset."""
-        if is_dataset(X):
+        if isinstance(X.dataset if isinstance(X, Subset) else X, Rows):
             return X
         if y is not None:
             raise ValueError("This net only predicts. To train, fit a WAUMAggregator.")
-        X = from_tensor(X)
-        X = sparse.csr_array(X) if sparse.issparse(X) else np.asarray(X)
+        if is_dataset(X):
+            X = DatasetRows(X)
+        elif sparse.issparse(X := from_tensor(X)):
+            X = sparse.csr_array(X)
+        else:
+            X = np.asarray(X)
         return Rows(X, np.arange(X.shape[0]))
 
     def check_data(self, X: Any, y: Any) -> None:
@@ -57,9 +65,20 @@ class CrowdNet(NeuralNetClassifier):
         is_default = self.module is MLP
         floats = (p.dtype for p in self.module_.parameters() if p.is_floating_point())
         dtype = torch.float64 if is_default else next(floats, torch.float32)
+        # Loader options given for training serve to predict too.
+        options = self.get_params_for("iterator_train") | settings
+        inputs = partial(
+            make_inputs,
+            dtype=dtype,
+            device=torch.device(self.device),
+            keep_sparse=is_default,
+            training=training,
+            loader_options={k: v for k, v in options.items() if k in LOADER_OPTIONS},
+        )
         return Batches(
             dataset,
-            partial(to_input, dtype=dtype, device=self.device, keep_sparse=is_default),
+            inputs,
+            device=self.device,
             batch_size=settings.get("batch_size", self.batch_size),
             shuffle=training and settings["shuffle"],
             # Batch norm cannot train on one row. Other modules keep the paper's cuts.
@@ -78,7 +97,7 @@ class CrowdNet(NeuralNetClassifier):
                     "needs floats, pass X.astype('float32')."
                 )
             raise
-        expected = (len(x), len(self.classes))
+        expected = (x.shape[0], len(self.classes))
         if not isinstance(logits, torch.Tensor) or logits.shape != expected:
             is_tensor = isinstance(logits, torch.Tensor)
             raise ValueError(
@@ -96,23 +115,70 @@ class CrowdNet(NeuralNetClassifier):
         """Apply the criterion to the logits as they are."""
         return self.criterion_(y_pred, y_true)
 
+    def run_single_epoch(
+        self,
+        iterator: Batches,
+        training: bool,
+        prefix: str,
+        step_fn: Callable[..., Any],
+        **fit_params: Any,
+    ) -> None:
+        """Train without skorch's bookkeeping of each batch, unless a callback needs it.
+
+        That bookkeeping costs as much as the step of a small network, and makes the
+        host wait for a GPU to give each loss.
+        """
+        if not training or any(_needs_each_batch(*named) for named in self.callbacks_):
+            super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
+            return
+        watchers = [c for _, c in self.callbacks_ if isinstance(c, LogitWatcher)]
+        self.module_.train()
+        losses = []
+        for batch in iterator:
+            step = self._optimize(batch)
+            losses.append(step["loss"].detach())
+            for watcher in watchers:
+                watcher.on_batch_end(self, batch, step["logits"])
+        self.history[-1]["batches"] = [
+            {"train_loss": loss, "train_batch_size": size}
+            for loss, size in zip(
+                torch.stack(losses).tolist(), iterator.sizes, strict=True
+            )
+        ]
+        self.history.record("train_batch_count", len(losses))
+
+    def _optimize(self, batch: Batch) -> dict[str, Any]:
+        steps = []
+
+        def closure() -> torch.Tensor:  # L-BFGS calls it several times
+            for group in self.optimizer_.param_groups:
+                for parameter in group["params"]:
+                    parameter.grad = None
+            steps.append(step := self._step(batch, training=True))
+            step["loss"].backward()
+            return step["loss"]
+
+        self.optimizer_.step(closure)
+        return steps[0]
+
     def train_step_single(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
         """Compute the loss and the gradients of one batch."""
+        self.module_.train()
         step = self._step(batch, training=True)
         step["loss"].backward()
         return step
 
     def validation_step(self, batch: Batch, **fit_params: Any) -> dict[str, Any]:
         """Compute the loss of one held-out batch."""
+        self.module_.eval()
         with torch.no_grad():
             return self._step(batch, training=False)
 
     def _step(self, batch: Batch, *, training: bool) -> dict[str, Any]:
-        X, labels = batch
-        self.module_.train(training)
+        X, (labels, place, soft) = batch[0], batch.targets
         logits = self.infer(X)
-        y_pred = logits if batch.place is None else _per_answer(logits, batch.place)
-        target = labels if batch.soft is None else batch.soft.to(logits.dtype)
+        y_pred = logits if place is None else _per_answer(logits, place)
+        target = labels if soft is None else soft.to(logits.dtype)
         loss = self.get_loss(y_pred, target, X=X, training=training)
         return {"loss": loss, "y_pred": y_pred, "logits": logits}
 
@@ -150,6 +216,18 @@ class CrowdNet(NeuralNetClassifier):
         # skorch would pickle these apart, which defeats cloudpickle.
         self.cuda_dependent_attributes_: list[str] = []
         return self
+
+
+def _needs_each_batch(name: str, callback: Callback) -> bool:
+    """Tell whether a callback acts on the training batches, through skorch's hooks."""
+    if name == "valid_acc" or isinstance(callback, LogitWatcher):
+        return False
+    if type(callback) is LRScheduler:
+        return callback.step_every != "epoch"
+    return any(
+        getattr(type(callback), hook) is not getattr(Callback, hook)
+        for hook in ("on_batch_begin", "on_grad_computed", "on_batch_end")
+    )
 
 
 def _per_answer(logits: torch.Tensor, place: torch.Tensor) -> torch.Tensor:

@@ -11,6 +11,7 @@ from skorch.utils import params_for
 
 from .._messages import some
 from .._parameters import is_bool, is_count, is_in_range, is_one_of, require, require_in
+from ._inputs import LOADER_OPTIONS
 from ._tensors import resolve_device
 
 # The estimator's own parameters that `final_params` may override.
@@ -21,11 +22,14 @@ _ALIASES = {
     "iterator_train__shuffle": "shuffle",
     "iterator_train__batch_size": "batch_size",
 }
+_LOADERS = tuple(
+    f"iterator_{part}__{name}" for part in ("train", "valid") for name in LOADER_OPTIONS
+)
 
 
 def is_skorch_setting(name: Any) -> bool:
     """Tell whether `name` belongs in `net_params`."""
-    if name in (*_PLAIN, *_ALIASES, "iterator_valid__batch_size"):
+    if name in (*_PLAIN, *_ALIASES, *_LOADERS, "iterator_valid__batch_size"):
         return True
     return isinstance(name, str) and name.startswith(_PREFIXES)
 
@@ -74,6 +78,7 @@ def _extra_settings(
     require(isinstance(extra, Mapping), source, extra, "a dict or None")
     if unknown := [key for key in extra if not (is_skorch_setting(key) or key in also)]:
         accepted = [*also, *_PLAIN, *(f"{prefix}*" for prefix in _PREFIXES)]
+        accepted += [f"iterator_*__{name}" for name in LOADER_OPTIONS]
         own = [key for key in unknown if key in params]
         raise ValueError(
             f"{source} cannot hold {some(unknown)}. It takes {', '.join(accepted)}."

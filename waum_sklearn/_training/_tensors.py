@@ -8,8 +8,7 @@ import numpy as np
 import torch
 from scipy import sparse
 from sklearn.utils import _safe_indexing, indexable
-
-from .._features import Features
+from torch.utils.data import Dataset, Subset
 
 
 def from_tensor(X: Any) -> Any:
@@ -27,30 +26,23 @@ def from_tensor(X: Any) -> Any:
 
 def take_rows(X: Any, rows: np.ndarray) -> Any:
     """Select rows of any container, and give the same kind of container."""
+    if isinstance(X, Dataset):
+        return Subset(X, rows.tolist())
     if isinstance(X, torch.Tensor) and X.layout != torch.strided:
         return X.to_sparse_coo().index_select(0, torch.tensor(rows, device=X.device))
     return _safe_indexing(indexable(X)[0], rows)
 
 
-def to_input(
-    rows: Features, *, dtype: torch.dtype, device: Any, keep_sparse: bool
-) -> torch.Tensor:
-    """Make a module's input from a batch of rows. Integers keep their type."""
+def to_tensor(rows: np.ndarray | sparse.csr_array) -> torch.Tensor:
+    """Give rows as a tensor, which shares their memory if it can."""
     # torch has neither long doubles nor a foreign byte order.
     native = rows.dtype.newbyteorder("=")
     rows = rows.astype(np.float64 if native == np.longdouble else native, copy=False)
     if isinstance(rows, np.ndarray):
-        tensor = torch.from_numpy(rows)
-    elif keep_sparse:
-        rows = rows.tocoo()
-        tensor = sparse_tensor(
-            torch.from_numpy(np.stack(rows.coords)),
-            torch.from_numpy(rows.data),
-            rows.shape,
-        )
-    else:
-        tensor = torch.from_numpy(rows.toarray())
-    return tensor.to(device, None if rows.dtype.kind in "iu" else dtype)
+        return torch.from_numpy(rows)
+    rows = rows.tocoo()
+    indices = torch.from_numpy(np.stack(rows.coords))
+    return sparse_tensor(indices, torch.from_numpy(rows.data), rows.shape)
 
 
 def sparse_tensor(

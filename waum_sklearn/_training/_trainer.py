@@ -12,8 +12,8 @@ from .._features import Features, Scaling, n_values
 from .._messages import warn
 from .._votes import Votes
 from .._waum import Margins
-from ._batches import Rows, SoftLabelled, Stacked
 from ._callbacks import EpochBar, FiniteLoss, MarginRecorder, RequireLogits
+from ._datasets import Rows, SoftLabelled, Stacked
 from ._defaults import (
     Stage,
     auto_batch_size,
