@@ -72,6 +72,17 @@ def test_distribution_by_class(est):
     assert ax.get_ylabel() == "Class (1 of 3)"
 
 
+def test_each_class_has_its_own_cut_between_its_pruned_and_kept_tasks(named):
+    est = quick(alpha=0.3, prune_by="class", aggregation="posterior").fit(*named)
+    display = WAUMDistributionDisplay.from_estimator(est, by_class=True)
+    cuts = [line for line in display.ax_.lines if line.get_label() == "Cut"]
+    assert_allclose([line.get_xdata()[0] for line in cuts], est.threshold_)
+    tasks = display.tasks
+    cut = tasks["label"].map(display.threshold)
+    assert_array_equal(tasks["waum"] <= cut, est.pruned_)
+    assert len(display.plot().ax_.lines) == 0
+
+
 def test_workers_to_check_are_marked_and_named():
     answers, workers = make_crowd(
         [0, 1, 2] * 200,

@@ -7,7 +7,7 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import quick, table
+from helpers import quick, table, with_rows, zero_linear
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sklearn.exceptions import NotFittedError
@@ -99,6 +99,51 @@ def test_says_when_nothing_was_pruned(named):
     assert "cut" not in text
 
 
+def test_gold_tasks_are_counted_and_need_no_review(named):
+    X, answers = named
+    worst = quick().fit(X, answers).task_report()["waum"].idxmin()
+    answers = answers[answers["task"] != X.index[0]]
+    y = CrowdLabels(answers, X.index, gold={worst: "ant", X.index[0]: "bee"})
+    est = quick(prune_by="class").fit(X, y)
+    html = html_report(est)
+    text = Page(html).text
+    assert "With a known (gold) label 2" in text
+    assert f"which leaves {est.kept_.sum()}" in text
+    assert "within their class" in text
+    assert worst not in section(html, "tasks").all("h3", "title")
+
+
+def test_votes_beyond_the_first_few_are_added_up():
+    labels = [0, 0, 0, 1, 1, 2, 3, 4, 5, 6]
+    est = DawidSkene().fit(table(*[("a", j, y) for j, y in enumerate(labels)]))
+    text = section(html_report(est), "tasks").text
+    assert "a 0 3 votes 1 2 votes 2 1 vote 3 1 vote 3 other classes 3 votes" in text
+
+
+def test_tuple_ids_boolean_classes_and_equal_scores(named):
+    X, answers = named
+    ids = {task: (task, 1) for task in X.index}
+    answers = answers.assign(
+        task=answers["task"].map(ids), label=answers["label"] == "ant"
+    )
+    est = quick(zero_linear, lr=1e-30).fit(
+        X.set_axis(pd.MultiIndex.from_tuples(ids.values())), answers
+    )
+    texts = {pair: f"about {task}." for task, pair in ids.items()}
+    text = Page(html_report(est, texts=texts)).text
+    assert len(re.findall(r"\('(\w+)', 1\) about \1\. (True|False)", text)) == 36
+    assert "nan" not in text
+
+
+def test_a_worker_whose_tasks_were_all_pruned_is_left_out(named):
+    X, answers = named
+    worst = quick().fit(X, answers).task_report()["waum"].idxmin()
+    est = quick(alpha=0.3).fit(X, with_rows(answers, (worst, "once", "ant")))
+    html = html_report(est.dawid_skene_)
+    assert "8 workers gave" in html
+    assert html.count("<circle") == 8
+
+
 def test_lists_the_careless_workers_and_no_other():
     answers, workers = make_crowd(
         ["ant", "bee", "cat"] * 200,
@@ -163,7 +208,7 @@ def test_size_is_bounded_with_many_workers_classes_and_long_texts():
         ([[0.0, 0.2]], [[[0] * 3, [51] * 3]]),
         ([[0], [16]], [[[0] * 3], [[255] * 3]]),
         ([[-1.0, np.nan, 4]], [[[0] * 3, [51] * 3, [255] * 3]]),
-        (np.ones((1024, 512), dtype=bool), np.full((256, 128, 3), 255)),
+        (np.ones((1024, 512), dtype=bool), np.full((128, 64, 3), 255)),
     ],
 )
 def test_arrays_are_shown_without_pillow(small, monkeypatch, image, expected):
@@ -190,7 +235,7 @@ def test_files_are_shrunk_turned_upright_and_laid_on_white(small, tmp_path):
 
 def test_an_unreadable_file_is_named(small, tmp_path):
     (tmp_path / "c.jpg").write_text("not an image")
-    with pytest.raises(ValueError, match="task 'c', .*c.jpg', cannot be read"):
+    with pytest.raises(ValueError, match="c.jpg cannot be read"):
         html_report(small, images={"c": str(tmp_path / "c.jpg")})
 
 

@@ -19,6 +19,7 @@ ACCURACY_GAP = 0.05
 _SPAM_SCORE = 0.8
 _ANSWERS_TO_JUDGE = 20
 _N_BINS = 40
+_MIN_WAUM_RANGE = 0.01
 
 
 def check_aggregator(estimator: Any) -> None:
@@ -87,6 +88,7 @@ def crowd_accuracy(workers: pd.DataFrame) -> float:
 
 def flag_workers(workers: pd.DataFrame) -> pd.DataFrame:
     """Add to a worker report whom to check, and how many errors they cost."""
+    workers = workers.query("n_answers > 0")  # Pruning can leave a worker with none.
     crowd = crowd_accuracy(workers)
     is_weak = workers["accuracy_high"] < crowd - ACCURACY_GAP
     is_spam = (workers["spam_score"] >= _SPAM_SCORE) & (
@@ -118,7 +120,8 @@ def single_cut(threshold: Any) -> float | None:
 
 def waum_bins(waum: pd.Series, cut: float | None) -> np.ndarray:
     """Give the edges of a histogram, placed so that no bar straddles the cut."""
-    edges = np.histogram_bin_edges(waum.dropna(), _N_BINS)
+    low = waum.min()
+    edges = np.linspace(low, max(waum.max(), low + _MIN_WAUM_RANGE), _N_BINS + 1)
     if cut is None:
         return edges
     width, just_above = edges[1] - edges[0], np.nextafter(cut, np.inf)

@@ -11,32 +11,35 @@ from typing import Any
 
 import numpy as np
 
-from ._extras import import_extra
+from ._image_files import open_rgb
 from ._review import look_up
 
 _SIZE = 256
+_PNG_SIZE = 128  # A photograph weighs several times more as PNG than as JPEG.
 
 
 def thumbnail(images: Any, task: Hashable) -> np.ndarray | None:
-    """Give the RGB bytes of a task's image, if it has one, at most `_SIZE` a side."""
+    """Give a task's image, if it has one, as RGB bytes."""
     if (image := look_up(images, task)) is None:
         return None
-    return _read(image, task) if _is_path(image) else _shrink(image, task)
+    if isinstance(image, str | os.PathLike):
+        return np.asarray(open_rgb(image, _SIZE))
+    return _shrink(image, task, _SIZE)
 
 
 def data_url(images: Any, task: Hashable) -> str | None:
-    """Give a task's thumbnail, if it has one, in a form that a page can hold."""
-    if (pixels := thumbnail(images, task)) is None:
+    """Give a task's image, if it has one, in a form that a page can hold."""
+    if (image := look_up(images, task)) is None:
         return None
-    kind, encode = ("jpeg", _jpeg) if _is_path(look_up(images, task)) else ("png", _png)
-    return f"data:image/{kind};base64,{base64.b64encode(encode(pixels)).decode()}"
+    if isinstance(image, str | os.PathLike):
+        open_rgb(image, _SIZE).save(file := io.BytesIO(), "JPEG", quality=85)
+        kind, content = "jpeg", file.getvalue()
+    else:
+        kind, content = "png", _png(_shrink(image, task, _PNG_SIZE))
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
 
-def _is_path(image: Any) -> bool:
-    return isinstance(image, str | os.PathLike)
-
-
-def _shrink(image: Any, task: Hashable) -> np.ndarray:
+def _shrink(image: Any, task: Hashable, size: int) -> np.ndarray:
     pixels = np.asarray(image)
     if pixels.ndim == 2:
         pixels = pixels[:, :, None]
@@ -47,27 +50,9 @@ def _shrink(image: Any, task: Hashable) -> np.ndarray:
             f"{pixels.dtype}. Pass a path, or numbers of shape (height, width) or "
             "(height, width, channels) with 1, 3 or 4 channels."
         )
-    step = math.ceil(max(pixels.shape[:2]) / _SIZE)
+    step = math.ceil(max(pixels.shape[:2]) / size)
     pixels = _to_bytes(pixels[::step, ::step, :3])
     return np.broadcast_to(pixels, (*pixels.shape[:2], 3))
-
-
-def _read(path: str | os.PathLike, task: Hashable) -> np.ndarray:
-    Image = import_extra("PIL.Image", "plot")
-    ImageOps = import_extra("PIL.ImageOps", "plot")
-    try:
-        with Image.open(path) as file:
-            file.thumbnail((_SIZE, _SIZE))
-            image = ImageOps.exif_transpose(file)
-    except OSError as error:
-        raise ValueError(
-            f"The image of task {task!r}, {os.fspath(path)!r}, cannot be read "
-            f"({error}). Replace the file, or leave this task out of images."
-        ) from error
-    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255.
-        return _shrink(image, task)
-    white = Image.new("RGBA", image.size, "white")
-    return np.asarray(Image.alpha_composite(white, image.convert("RGBA")))[:, :, :3]
 
 
 def _to_bytes(pixels: np.ndarray) -> np.ndarray:
@@ -76,12 +61,6 @@ def _to_bytes(pixels: np.ndarray) -> np.ndarray:
     pixels = np.nan_to_num(pixels.astype(np.float64), posinf=0, neginf=0)
     pixels -= min(pixels.min(), 0)
     return np.rint(255 * pixels / max(pixels.max(), 1)).astype(np.uint8)
-
-
-def _jpeg(pixels: np.ndarray) -> bytes:
-    file = io.BytesIO()
-    import_extra("PIL.Image", "plot").fromarray(pixels).save(file, "JPEG", quality=85)
-    return file.getvalue()
 
 
 def _png(pixels: np.ndarray) -> bytes:

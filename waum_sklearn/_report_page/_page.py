@@ -26,7 +26,7 @@ def html_report(
 
     The page shows what was read and what was pruned, the most ambiguous tasks
     with their votes, the classes that get confused and the workers to check. It
-    runs no script and loads nothing, and its size does not grow with the data.
+    runs no script and loads nothing, and stays small however large the data.
 
     Parameters
     ----------

@@ -18,7 +18,7 @@ _N_WORKERS = 15
 def totals(answers: Answers, tasks: pd.DataFrame, label: np.ndarray) -> dict[str, Any]:
     """Count what was read, and how far the answers agree with the labels."""
     votes = answers.votes
-    n_answers = votes.n_answers
+    n_answers, by_worker = votes.n_answers, np.bincount(votes.worker)
     most_votes = _most_votes(votes)
     votes_for_label = votes.sum_by_task(votes.label == label[votes.task])
     sources = tasks["source"].value_counts()
@@ -26,16 +26,17 @@ def totals(answers: Answers, tasks: pd.DataFrame, label: np.ndarray) -> dict[str
         "tasks": votes.n_tasks,
         "answered": np.count_nonzero(n_answers),
         "answers": len(votes),
-        "workers": votes.n_workers,
+        "workers": np.count_nonzero(by_worker),
         "classes": votes.n_classes,
+        "labelled": np.count_nonzero(votes.is_labelled),
         "gold": sources.get("gold", 0),
         "model": sources.get("model", 0),
         "single": np.sum(n_answers == 1),
         "unanimous": np.sum((n_answers > 1) & (most_votes == n_answers)),
         "disputed": np.sum(most_votes < n_answers),
         "overruled": np.sum(votes_for_label < most_votes),
-        "answers_per_task": _spread(n_answers[n_answers > 0]),
-        "answers_per_worker": _spread(np.bincount(votes.worker)),
+        "answers_per_task": _spread(n_answers),
+        "answers_per_worker": _spread(by_worker),
     }
 
 
@@ -50,7 +51,7 @@ def _most_votes(votes: Votes) -> np.ndarray:
 
 
 def _spread(counts: np.ndarray) -> list[int]:
-    return np.quantile(counts, [0, 0.5, 1], method="lower").tolist()
+    return np.quantile(counts[counts > 0], [0, 0.5, 1], method="lower").tolist()
 
 
 def count_confusion(answers: Answers, label: np.ndarray) -> np.ndarray:
@@ -66,11 +67,12 @@ def classes(
     """Describe the classes that lost the most tasks, and then the largest."""
     n_classes = len(answers.classes)
     answered = answers.votes.n_answers > 0
+    pruned = tasks["pruned"].to_numpy() if "pruned" in tasks else []
     table = pd.DataFrame(
         {
             "name": answers.classes,
             "n_tasks": np.bincount(label[answered], minlength=n_classes),
-            "n_pruned": np.bincount(label, tasks.get("pruned", 0 * label), n_classes),
+            "n_pruned": np.bincount(label[pruned], minlength=n_classes),
             "agreement": divide(confusion.diagonal(), confusion.sum(axis=1)),
         }
     )
@@ -107,20 +109,19 @@ def confusion_matrix(answers: Answers, confusion: np.ndarray) -> dict[str, Any]:
 def workers_to_check(answers: Answers, workers: pd.DataFrame) -> dict[str, Any]:
     """List the flagged workers who cost the most errors, with their habits."""
     votes = answers.votes
-    flagged = workers.reset_index().query("to_check")
-    rows = []
-    for position, row in (
-        flagged.nlargest(_N_WORKERS, "extra_errors").to_dict("index").items()
-    ):
+    flagged = workers.query("to_check")
+    shown = flagged.nlargest(_N_WORKERS, "extra_errors")
+    positions = answers.workers.to_flat_index().get_indexer(shown.index)
+    rows = shown.reset_index().to_dict("records")
+    for position, row in zip(positions, rows, strict=True):
         given = np.bincount(votes.label[votes.worker == position])
         favourite = given.argmax()
-        habits = {
+        row |= {
             "favourite": answers.classes[favourite],
             "favourite_share": given[favourite] / given.sum(),
             "usual_share": np.mean(votes.label == favourite),
             "is_confused": pd.notna(row["confused_class"]),
         }
-        rows.append(row | habits)
     return {
         "rows": rows,
         "n_flagged": len(flagged),

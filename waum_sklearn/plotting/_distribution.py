@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import _review
+from .. import _review, _waum
 from .._aggregator import WAUMAggregator
 from .._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
@@ -71,6 +71,8 @@ class WAUMDistributionDisplay:
             A fitted estimator.
         by_class : bool, default=False
             Whether to draw one histogram per class, each scaled to its own peak.
+            A task's class is its label. With ``prune_by="class"``, it is the class
+            that it was ranked in, from the weighted vote before pruning.
         max_classes : int, default=20
             With more classes, those that lost the most tasks are drawn.
         ax : matplotlib Axes, default=None
@@ -91,6 +93,7 @@ class WAUMDistributionDisplay:
         threshold = estimator.threshold_
         if np.ndim(threshold) == 1:
             threshold = pd.Series(threshold, estimator.classes_)
+            tasks = tasks.assign(label=_class_at_pruning(estimator))
         display = cls(tasks.dropna(subset="waum"), threshold=threshold)
         return display.plot(ax, by_class=by_class, max_classes=max_classes)
 
@@ -157,3 +160,9 @@ class WAUMDistributionDisplay:
         style: dict[str, Any] = {"fill": True, "linewidth": 0}
         self.ax_.stairs(high, edges, baseline=low, color=MAIN, label="Kept", **style)
         self.ax_.stairs(low, edges, baseline=base, color=ALERT, label="Pruned", **style)
+
+
+def _class_at_pruning(estimator: WAUMAggregator) -> np.ndarray:
+    diagonals = estimator.initial_dawid_skene_._model.matrices.diagonals()
+    probas = _waum.weighted_vote(estimator._answers.votes, diagonals)
+    return estimator.classes_[probas.argmax(axis=1)]

@@ -109,13 +109,13 @@ class WorkerAccuracyDisplay:
                 fontsize="small",
                 **VERBATIM,
             )
-        self._label_axes()
+        self._label_axes(workers["n_answers"])
         return self
 
-    def _label_axes(self) -> None:
+    def _label_axes(self, n_answers: pd.Series) -> None:
         ax = self.ax_
         ax.set(xlabel="Number of answers", ylabel="Estimated accuracy", ylim=(0, 1.02))
-        if _review.needs_log_scale(self.workers["n_answers"]):
+        if _review.needs_log_scale(n_answers):
             ax.set_xscale("log")
         else:
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)
