@@ -10,6 +10,8 @@ __all__ = [
     "WAUMAggregator",
     "datasets",
     "encoders",
+    "html_report",
+    "plotting",
     "read_answers",
 ]
 __version__ = _metadata.version("waum-sklearn")
@@ -19,15 +21,17 @@ _MODULE_OF = {
     "CrowdLabels": "._crowd_labels",
     "DawidSkene": "._dawid_skene",
     "WAUMAggregator": "._aggregator",
+    "html_report": "._report_page",
     "read_answers": "._reading",
 }
 
 if _typing.TYPE_CHECKING:
-    from . import datasets, encoders
+    from . import datasets, encoders, plotting
     from ._aggregator import WAUMAggregator
     from ._crowd_labels import CrowdLabels
     from ._dawid_skene import DawidSkene
     from ._reading import read_answers
+    from ._report_page import html_report
 else:
 
     def __getattr__(name: str) -> object:

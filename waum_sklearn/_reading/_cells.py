@@ -3,11 +3,10 @@
 import re
 import sys
 import unicodedata
-from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
@@ -46,9 +45,8 @@ def plain_spelling(text: str) -> str:
     return stem if point and not decimals.strip("0") else text
 
 
-def look_alikes(distinct: Iterable[str]) -> list[list[str]]:
+def look_alikes(distinct: np.ndarray) -> list[list[str]]:
     """Group the texts that have the same plain spelling."""
-    groups = defaultdict(list)
-    for text in distinct:
-        groups[plain_spelling(text)].append(text)
-    return [sorted(group) for group in groups.values() if len(group) > 1]
+    texts = pd.Series(distinct, map(plain_spelling, distinct), dtype=object)
+    alike = texts[texts.index.duplicated(keep=False)]
+    return alike.groupby(level=0).agg(sorted).tolist()

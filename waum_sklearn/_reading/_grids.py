@@ -152,7 +152,7 @@ def _blocks(
 
 def _filled_rows(
     path: Path, numbered: Iterable[tuple[int, list[str]]], names: list[str]
-) -> Iterator[tuple[int, list[str]]]:
+) -> Iterator[tuple[int, tuple[str, ...]]]:
     width = len(names)
     for number, row in numbered:
         if len(row) != width:
@@ -166,4 +166,5 @@ def _filled_rows(
         # Files that were joined end to end repeat their header.
         is_header = names[-1] in row[-1] and list(map(to_text, row)) == names
         if not is_header and "".join(row).strip():
-            yield number, row
+            # Lists in such numbers would keep the garbage collector busy.
+            yield number, tuple(row)

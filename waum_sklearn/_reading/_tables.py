@@ -97,7 +97,7 @@ class Table:
         if isinstance(cell, list | np.ndarray | dict):
             raise ValueError(
                 f"Row {row} of {self.path} has several values under {column.name!r}: "
-                f"{some([cell])}. Give one value per row."
+                f"{some([cell])}. Give one value per cell."
             )
         return "" if pd.isna(cell) else to_text(cell)
 
@@ -131,6 +131,12 @@ def open_table(path: Path, known: Iterable[str]) -> Iterator[Table]:
         raise ValueError(
             f'{path} is not UTF-8 text. Save it as UTF-8 (in Excel, "CSV UTF-8").'
         ) from error
+
+
+def is_table_name(name: str) -> bool:
+    """Tell whether `name` ends as the name of a table file does."""
+    suffix = Path(name).suffix.lower()
+    return suffix != "" and suffix in _READERS
 
 
 def listed(names: list[str]) -> str:

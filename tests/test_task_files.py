@@ -1,0 +1,157 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from waum_sklearn._command._task_data import _tf_idf
+from waum_sklearn._reading import (
+    _grids,
+    match_images,
+    read_array,
+    read_features,
+    read_texts,
+)
+
+FEATURES = "task,x,y\n007,0.5,1\n7,-2e3,0\n"
+VALUES = [[0.5, 1], [-2000, 0]]
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def write(text, name="table.csv"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, encoding="utf-8")
+    return Path(name)
+
+
+def as_lists(tasks, values):
+    return tasks.tolist(), values.tolist()
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        FEATURES,
+        "Features\n\n" + FEATURES.replace(",", " ;").replace("task", "TASK") + ";;\n",
+        FEATURES.replace("task", "Input.song"),
+        FEATURES.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
+    ],
+)
+def test_features_as_users_save_them(text):
+    assert as_lists(*read_features(write(text), "Input.song")) == (["007", "7"], VALUES)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_truth_and_row_numbers_are_no_features(suffix):
+    frame = pd.read_csv(write(FEATURES), dtype={"task": str})
+    frame = frame.assign(truth=[0, 1], note="a", day=pd.Timestamp("2020-01-01"))
+    getattr(frame, f"to_{suffix}")(f"table.{suffix}")
+    with pytest.warns(UserWarning, match="'truth', 'note', 'day' of .* not used"):
+        found = read_features(Path(f"table.{suffix}"), "task")
+    assert as_lists(*found) == (["007", "7"], VALUES)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (FEATURES + "8,n/a,1", "Row 4 .* 'n/a' under 'x'"),
+        (FEATURES + "8,1", "Row 4 .* '' under 'y'"),
+        (FEATURES + "8,1,inf", "Row 4 .* 'inf' under 'y'"),
+        ("task;x;y\n1;0,5;1\n2;1,5;2", "'0,5' under 'x'.* like 1234.5"),
+        ("task,text\n1,good", "no column of numbers.*--texts"),
+        ("task\n1", "no column of numbers"),
+        (FEATURES + "7,1,1", "'7' are in table.csv more than once"),
+        (FEATURES + ",1,1", "task id is missing in rows 4"),
+        ("x,y\n1,2", "no column 'task'"),
+    ],
+)
+def test_a_bad_table_of_features_names_its_fault(text, message, monkeypatch):
+    monkeypatch.setattr(_grids, "_BLOCK_CELLS", 1)
+    with pytest.raises(ValueError, match=message):
+        read_features(write(text), "task")
+
+
+@pytest.mark.parametrize("ids", ["007\n7", "Task\n007\n\n7\n", FEATURES])
+def test_the_ids_of_an_array(ids):
+    np.save("x.npy", VALUES)
+    found = read_array(Path("x.npy"), write(ids), "task")
+    assert as_lists(*found) == (["007", "7"], VALUES)
+
+
+@pytest.mark.parametrize(
+    ("array", "message"),
+    [
+        ([[1.0]], "1 rows, but table.csv has 2 ids"),
+        ([["a"], ["b"]], "Save a matrix of numbers"),
+        ([[None], [None]], "not an array of numbers"),
+    ],
+)
+def test_a_bad_array_names_its_fault(array, message):
+    np.save("x.npy", array)
+    with pytest.raises(ValueError, match=message):
+        read_array(Path("x.npy"), write(FEATURES), "task")
+
+
+def test_a_text_may_be_long_or_repeated_but_not_contradicted():
+    long = "word " * 40_000 + "\nend"
+    table = f'task,text\n1,"{long}"\n2,NA\n2,NA\n'
+    assert read_texts(write(table), "task").to_dict() == {"1": long, "2": "NA"}
+    with pytest.raises(ValueError, match="'2' have more than one text"):
+        read_texts(write(table + "2,other"), "task")
+
+
+def test_texts_without_spaces_share_terms():
+    X = _tf_idf(pd.Series(["这部电影很好", "电影很好看", "bad"]))
+    similarity = (X @ X.T).toarray()
+    assert similarity[0, 1] > 0.3
+    assert similarity[0, 2] == 0
+
+
+def match(tasks, *files):
+    for name in files:
+        write("", f"images/{name}")
+    paths = match_images(Path("images"), pd.Index(tasks))
+    return {task: path.relative_to("images").as_posix() for task, path in paths.items()}
+
+
+@pytest.mark.parametrize(
+    "task",
+    [
+        "my cat.JPG",
+        "My Cat.jpg",
+        "my cat",
+        "C:\\photos\\my cat.JPG",
+        "https://example.com/x/my%20cat.JPG?token=a/b",
+        "/data/upload/5/36b4e393-my cat.JPG",
+        "/data/local-files/?d=x/my%20cat.JPG",
+    ],
+)
+def test_an_image_is_found_by_its_name(task):
+    files = ["a/b/my cat.JPG", "a/b/._my cat.JPG", ".trash/my cat.JPG", "my cat.txt"]
+    assert match([task], *files) == {task: files[0]}
+
+
+def test_folders_tell_equal_names_apart_and_other_images_become_tasks():
+    found = match(["s3://x/a/1.png"], "a/1.png", "b/1.png", "b/2.png")
+    assert found == {
+        "s3://x/a/1.png": "a/1.png",
+        "b/1.png": "b/1.png",
+        "2.png": "b/2.png",
+    }
+
+
+@pytest.mark.parametrize(
+    ("tasks", "files", "message"),
+    [
+        (["1.png", "2.png"], ["1.png"], "1 of 2 tasks have no image.*'2.png'"),
+        (["1.png"], ["a/1.png", "b/1.png"], "several images: 'a/1.png', 'b/1.png'"),
+        (["a/1.png", "b/1.png"], ["a/1.png"], "match the same image"),
+    ],
+)
+def test_a_missing_or_duplicate_name_is_reported(tasks, files, message):
+    with pytest.raises(ValueError, match=message):
+        match(tasks, *files)

@@ -1,0 +1,119 @@
+"""The steps of `waum run`, in order."""
+
+import sys
+import warnings
+from argparse import Namespace
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pandas as pd
+
+from .._crowd_labels import CrowdLabels
+from .._dawid_skene import DawidSkene
+from .._messages import some
+from .._reading import Exports, read_exports
+from .._report_page import html_report
+from .._table import COLUMNS
+from ._results import FILES, check_folder, result_tables, write_results
+from ._review import known_labels, without_workers
+from ._task_data import make_features, read_task_data, text_column
+
+MAX_SOFT_LABELS = 10**9  # tasks x classes: 8 GB for one copy
+
+
+def run(options: Namespace) -> None:
+    """Read, fit, write the results and print a summary."""
+    inputs = [options.features, options.task_ids, options.texts, options.gold]
+    inputs += [*options.answers, *options.exclude_workers]
+    check_folder(options.out, filter(None, inputs))
+
+    with _warnings_as_notes() as notes:
+        named = options.task, options.worker, options.label, text_column(options)
+        exports = read_exports(options.answers, *named)
+        answers = without_workers(exports, options.exclude_workers)[COLUMNS]
+        data = read_task_data(options, exports, pd.Index(answers["task"].unique()))
+        gold = known_labels(exports, options.gold, data.tasks)
+        y = CrowdLabels(answers, data.tasks, gold=gold)
+        _check_classes(y, exports)
+        X, features = make_features(data, options)
+        estimator = _fit(X, y, options)
+
+    sources = [_describe_exports(exports, options), features]
+    tables = result_tables(estimator, data)
+    page = html_report(
+        estimator, texts=data.texts, images=data.images, notes=[*sources, *notes]
+    )
+    write_results(options.out, tables, page)
+    print(*sources, *_describe_results(tables, len(y.classes)), sep="\n")
+    print(f"Wrote {', '.join(FILES)} to {options.out}")
+
+
+def _fit(X: Any, y: CrowdLabels, options: Namespace) -> Any:
+    if X is None:
+        return DawidSkene().fit(y)
+    from .._aggregator import WAUMAggregator  # only now is torch needed
+
+    return WAUMAggregator(
+        alpha=options.alpha,
+        aggregation=options.aggregation,
+        random_state=options.seed,
+        device=options.device,
+        verbose=options.verbose,
+    ).fit(X, y)
+
+
+def _check_classes(y: CrowdLabels, exports: Exports) -> None:
+    if len(y.classes) < 2:
+        cause = f"Every answer is {some(y.classes)}, so there is nothing to decide"
+    elif len(y) * len(y.classes) > MAX_SOFT_LABELS:
+        cause = (
+            f"{len(y):,} tasks times {len(y.classes):,} classes is over the limit of "
+            f"{MAX_SOFT_LABELS:,} probabilities"
+        )
+    else:
+        return
+    raise ValueError(
+        f"{cause}. Check that {exports.columns['label']!r} is the column of labels, or "
+        "name another with --label."
+    )
+
+
+@contextmanager
+def _warnings_as_notes() -> Iterator[list[str]]:
+    """Print each warning as it comes, since it may explain an error, and list it."""
+    notes: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (note := " ".join(str(message).split())) not in notes:
+            notes.append(note)
+            print(f"waum: note: {note}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show
+        yield notes
+
+
+def _describe_exports(exports: Exports, options: Namespace) -> str:
+    files = some([path.name for path in options.answers])
+    columns = ", ".join(
+        f"{role}: {name}"
+        for role, name in exports.columns.items()
+        if role in exports.rows
+    )
+    return f"Read {len(exports.rows):,} answers from {files} ({columns})."
+
+
+def _describe_results(tables: dict[str, pd.DataFrame], n_classes: int) -> Iterator[str]:
+    tasks, n_workers = tables["tasks.csv"], len(tables["workers.csv"])
+    n_from = tasks["source"].value_counts()
+    origins = {
+        "crowd": f"from the answers of {n_workers:,} workers",
+        "gold": "from gold",
+        "model": "from features alone",
+    }
+    counts = ", ".join(f"{n_from[k]:,} {origins[k]}" for k in origins if k in n_from)
+    yield f"Labelled {len(tasks):,} tasks in {n_classes:,} classes: {counts}."
+    if "pruned" in tasks:
+        n_pruned, n_kept = tasks["pruned"].sum(), len(tables["train.csv"])
+        yield f"Pruned {n_pruned:,} as ambiguous, and kept {n_kept:,} to train on."

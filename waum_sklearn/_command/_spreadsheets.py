@@ -1,0 +1,32 @@
+"""Keep a spreadsheet from running users' text, and undo that on the way back."""
+
+import re
+from collections.abc import Iterable
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+# Text that starts with apostrophes gets one more, so that no two texts meet.
+_FORMULA = re.compile(r"'*[=+@-]")
+_HARMLESS = re.compile(r"[-+]+|[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+
+
+def guarded(table: pd.DataFrame) -> pd.DataFrame:
+    """Put an apostrophe before each text that would be taken for a formula."""
+    texts = [name for name in table if not is_numeric_dtype(table[name])]
+    return table.assign(
+        **{name: table[name].map(_guard, na_action="ignore") for name in texts}
+    )
+
+
+def unguarded(texts: Iterable[str], originals: Iterable[str]) -> list[str]:
+    """Restore those of the `texts` that are the guarded form of an original."""
+    original_of = {_guard(text): text for text in originals if _FORMULA.match(text)}
+    return [original_of.get(text, text) for text in texts]
+
+
+def _guard(value: object) -> str:
+    text = str(value)
+    return (
+        f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
+    )
