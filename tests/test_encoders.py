@@ -14,7 +14,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics.pairwise import cosine_similarity
 from sklearn.pipeline import make_pipeline
-from tiny_models import save_image_model, save_text_model
+from tiny_models import SIZES, save_image_model, save_text_model
 
 from waum_sklearn.encoders import ImageEncoder, TextEncoder
 
@@ -106,6 +106,27 @@ def test_weights_that_a_checkpoint_lacks_play_no_part(image_model, save):
     paths = [save("a.png", noise(0))]
     first, second = (ImageEncoder(image_model).fit_transform(paths) for _ in range(2))
     assert_array_equal(first, second)
+
+
+def test_a_checkpoint_that_lacks_a_layer_is_reported(tmp_path):
+    config = transformers.AutoConfig.from_pretrained(save_text_model(tmp_path))
+    config.num_hidden_layers += 1
+    config.save_pretrained(tmp_path)
+    with pytest.warns(UserWarning, match="lacks the weights 'encoder.layer.1"):
+        TextEncoder(tmp_path).fit()
+
+
+def test_a_model_with_two_towers_serves_both_encoders(tmp_path, save):
+    folder = save_image_model(save_text_model(tmp_path / "clip"))
+    vision = SIZES | {"image_size": 16, "patch_size": 8}
+    config = transformers.CLIPConfig(text_config=SIZES, vision_config=vision)
+    transformers.CLIPModel(config).save_pretrained(folder)
+    (folder / "tokenizer_config.json").write_text(
+        '{"tokenizer_class": "BertTokenizer"}'
+    )
+    paths = [save(f"{seed}.png", noise(seed)) for seed in range(4)]
+    for encoder, X in [(TextEncoder, TEXTS), (ImageEncoder, paths)]:
+        assert np.unique(encoder(folder).fit_transform(X), axis=0).shape == (4, 8)
 
 
 def test_an_image_is_embedded_as_it_is_shown(image_model, save):

@@ -149,6 +149,11 @@ def test_the_columns_of_each_tool_are_found(write, text):
     assert rows(write(text)) == [["t", "w", "cat"]]
 
 
+def test_a_failed_formula_is_reported(write):
+    with pytest.warns(UserWarning, match="'#N/A' counts as a task"):
+        assert len(rows(write(CSV + "#N/A,w1,None"))) == len(ROWS) + 1
+
+
 def test_named_columns_come_first_and_need_no_prefix(write):
     path = write(MTURK + "t,a,w,Approved,u,cat")
     assert rows(path, task="url", label="pet") == [["u", "w", "cat"]]

@@ -38,6 +38,7 @@ def as_lists(tasks, values):
         FEATURES,
         "Features\n\n" + FEATURES.replace(",", " ;").replace("task", "TASK") + ";;\n",
         FEATURES.replace("task", "Input.song"),
+        "Y,x,task\n1,0.5,007\n0,-2e3,7",
         FEATURES.replace(",1\n", ",TRUE\n").replace(",0\n", ",false\n"),
     ],
 )
@@ -50,7 +51,7 @@ def test_the_truth_and_row_numbers_are_no_features(suffix):
     frame = pd.read_csv(write(FEATURES), dtype={"task": str})
     frame = frame.assign(truth=[0, 1], note="a", day=pd.Timestamp("2020-01-01"))
     getattr(frame, f"to_{suffix}")(f"table.{suffix}")
-    with pytest.warns(UserWarning, match="'truth', 'note', 'day' of .* not used"):
+    with pytest.warns(UserWarning, match="'day', 'note', 'truth' of .* not used"):
         found = read_features(Path(f"table.{suffix}"), "task")
     assert as_lists(*found) == (["007", "7"], VALUES)
 

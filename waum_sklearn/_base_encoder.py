@@ -20,7 +20,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from ._extras import import_extra
-from ._messages import some
+from ._messages import some, warn
 from ._parameters import is_count, require_in
 from ._training._settings import checked_device
 from ._vector_cache import open_cache
@@ -67,6 +67,7 @@ class BaseEncoder(
         check("cache_dir", lambda v: v is None or _is_path(v), "a folder or None")
         checked_device(self.device)
         transformers = import_extra("transformers", "embed")
+        self.__dict__.pop("_model_digest", None)  # a failed load leaves us unfitted
         try:
             with _quietly(transformers):
                 settings = self._load(transformers)
@@ -157,6 +158,11 @@ class BaseEncoder(
         )
         # These weights are drawn at random, as is the pooler of a classifier's ViT.
         self._untrained = set(report["missing_keys"])
+        if essential := sorted(k for k in self._untrained if "pooler" not in k):
+            warn(
+                f"{fspath(self.model)!r} lacks the weights {some(essential)}, so its "
+                "embeddings are partly random. Choose another model."
+            )
         # Models such as CLIP have one tower for texts and one for images.
         self.model_ = getattr(network, tower, network).float().eval()
 

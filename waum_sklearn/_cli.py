@@ -5,6 +5,7 @@ import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from io import TextIOWrapper
 from pathlib import Path
 from typing import NoReturn
 
@@ -16,6 +17,9 @@ _INTERRUPTED = 130  # the status by which shells report Ctrl-C
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run the command that `arguments` name; by default, those of the process."""
     options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, TextIOWrapper):
+        # A console that cannot show a file's name must not fail a finished run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options.command(options)
     except (ValueError, OSError, ImportError, MemoryError) as error:

@@ -96,11 +96,8 @@ def _warnings_as_notes() -> Iterator[list[str]]:
 
 def _describe_exports(exports: Exports, options: Namespace) -> str:
     files = some([path.name for path in options.answers])
-    columns = ", ".join(
-        f"{role}: {name}"
-        for role, name in exports.columns.items()
-        if role in exports.rows
-    )
+    roles = [role for role in (*COLUMNS, "text", "gold") if role in exports.columns]
+    columns = ", ".join(f"{role}: {exports.columns[role]}" for role in roles)
     return f"Read {len(exports.rows):,} answers from {files} ({columns})."
 
 

@@ -10,6 +10,8 @@ import pandas as pd
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
+SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
+
 _EXACT_DIGITS = 15  # what Excel and a 64-bit float keep
 
 
@@ -29,7 +31,11 @@ def to_text(cell: Any) -> str:
 
 def is_rounded(text: str) -> bool:
     """Recognise a long id that lost its last digits, such as 1.23457E+17."""
-    return "E+" in text and re.fullmatch(r"\d([.,]\d+)?E\+\d\d", text) is not None
+    # Excel writes a number this way from 12 digits on.
+    return (
+        "E+" in text
+        and re.fullmatch(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)", text) is not None
+    )
 
 
 def column_key(name: str) -> str:

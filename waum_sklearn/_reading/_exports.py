@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 from .._messages import some, warn
 from .._table import COLUMNS
-from ._cells import look_alikes
+from ._cells import SPREADSHEET_ERRORS, look_alikes
 from ._columns import KNOWN, REJECTED, find_columns, input_column
 from ._tables import open_table
 
@@ -89,11 +90,7 @@ def read_exports(
             "this is the label column."
         )
     for role in COLUMNS:
-        if groups := look_alikes(rows[role].unique()):
-            warn(
-                f"Some {role}s differ only in letter case or spelling, and were kept "
-                f"apart: {some(groups)}. If they are the same, correct the file."
-            )
+        _report_suspects(rows[role].unique(), role)
     return Exports(rows.reset_index(drop=True), files[0].columns)
 
 
@@ -130,6 +127,19 @@ def _read_file(
     statuses = rows.pop("status") if "status" in rows else pd.Series("", rows.index)
     void = [status for status in statuses.unique() if status.lower() in REJECTED]
     return Exports(rows.assign(rejected=statuses.isin(void)), columns)
+
+
+def _report_suspects(distinct: np.ndarray, role: str) -> None:
+    if groups := look_alikes(distinct):
+        warn(
+            f"Some {role}s differ only in letter case or spelling, and were kept "
+            f"apart: {some(groups)}. If they are the same, correct the file."
+        )
+    if errors := [text for text in distinct if text in SPREADSHEET_ERRORS]:
+        warn(
+            f"{some(errors)} counts as a {role}, but looks like a formula that failed. "
+            "If it is one, correct the file."
+        )
 
 
 def _merged(files: list[pd.DataFrame]) -> pd.DataFrame:

@@ -125,7 +125,9 @@ def open_table(path: Path, known: Iterable[str]) -> Iterator[Table]:
         with closing(_READERS[suffix](path, set(map(column_key, known)))) as blocks:
             first = next(blocks, None)
             if first is None or first.empty:
-                raise ValueError(f"{path} has no rows of data. Export it again.")
+                raise ValueError(
+                    f"{path} has no rows of data under a header. Fill it in."
+                )
             yield Table(path, list(first.columns), chain([first], blocks))
     except UnicodeDecodeError as error:
         raise ValueError(

@@ -123,7 +123,9 @@ class _Numbers:
 
     def __init__(self, table: Table, task_column: str) -> None:
         self.table = table
-        self.others = [i for i, name in enumerate(table.names) if name != task_column]
+        # Sorted by name, so that the order of the columns does not change the fit.
+        by_name = np.argsort([column_key(name) for name in table.names], kind="stable")
+        self.others = [i for i in by_name if table.names[i] != task_column]
         self.used = [
             i
             for i in self.others
