@@ -37,7 +37,10 @@ def routing(request):
         yield
 
 
-@parametrize_with_checks([WAUMAggregator()])
+@pytest.mark.filterwarnings("ignore:The features carry no signal")
+@parametrize_with_checks(
+    [WAUMAggregator(), WAUMAggregator(aggregation="posterior", max_epochs=4, lr=0.03)]
+)
 def test_estimator_checks(estimator, check):
     check(estimator)
 

@@ -241,9 +241,14 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     def _prune(self, answers: Answers) -> None:
         """Run step 5."""
         diagonals = self.initial_dawid_skene_._model.matrices.diagonals()
-        labels = _waum.weighted_vote(answers.votes, diagonals).argmax(axis=1)
+        self._cut_class = _waum.weighted_vote(answers.votes, diagonals).argmax(axis=1)
         self.pruned_, self.threshold_ = _pruning.prune(
-            answers, labels, self.waum_, self._tie_break, self.alpha, self.prune_by
+            answers,
+            self._cut_class,
+            self.waum_,
+            self._tie_break,
+            self.alpha,
+            self.prune_by,
         )
         self.kept_ = answers.votes.is_labelled & ~self.pruned_
 

@@ -12,6 +12,7 @@ from ._table import checked_labels, is_missing, labelled_rows
 from ._votes import AnswersByTask, Votes
 
 MAX_CLASSES = 5_000
+MAX_BYTES = 64 * 10**9
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,17 +25,25 @@ class Answers:
     classes: np.ndarray  # sorted
     rows: pd.Index  # each answer's index in the user's table
 
+    def __post_init__(self) -> None:
+        n_classes = len(self.classes)
+        # A fit holds about eight float64 arrays of each of these three shapes.
+        size = 64 * n_classes * (len(self.tasks) + len(self.workers) + n_classes)
+        if n_classes > MAX_CLASSES or size > MAX_BYTES:
+            raise ValueError(
+                f"The labels take {n_classes:,} values ({some(self.classes)}). With "
+                f"{len(self.tasks):,} tasks and {len(self.workers):,} workers, a fit "
+                f"would need about {size / 1e9:,.1f} GB, and the limits are "
+                f"{MAX_CLASSES:,} classes and {MAX_BYTES // 10**9} GB. Check that the "
+                "label column does not hold ids or free text. If it does not, fit on "
+                "a sample, and label the rest with predict_proba(X, answers=...)."
+            )
+
     @classmethod
     def encode(cls, table: pd.DataFrame, tasks: pd.Index | None = None) -> "Answers":
         """Encode a long table against unique `tasks`; by default its own, sorted."""
         table = labelled_rows(table)
         label, classes = _factorize(checked_labels(table))
-        if len(classes) > MAX_CLASSES:
-            raise ValueError(
-                f"The labels take {len(classes):,} values ({some(classes)}), and the "
-                f"limit is {MAX_CLASSES:,} classes. Check that the label column does "
-                "not hold ids or free text."
-            )
         worker, workers = _factorize(table["worker"])
         if tasks is None:
             task, tasks = _factorize(table["task"])

@@ -12,7 +12,7 @@ from ._messages import warn
 from ._votes import Votes
 
 _N_FOLDS = 5
-_N_ROUNDS = 4
+_N_ROUNDS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +38,7 @@ def cross_fit(
     """Improve on the soft `labels`. Only the `kept` tasks are trained on."""
     votes = trainer.votes
     rng = np.random.default_rng(trainer.seed)
+    proba = np.full(labels.shape, 1 / votes.n_classes, dtype=np.float32)
     with Parallel(n_jobs) as parallel:
         for _ in trainer.progress(range(_N_ROUNDS), "Cross-fitting", "round"):
             folds = _folds(votes, kept, labels.argmax(axis=1), rng)
@@ -47,7 +48,6 @@ def cross_fit(
                 )
                 for fold in folds
             )
-            proba = np.full(labels.shape, 1 / votes.n_classes, dtype=np.float32)
             for fold, (_, held_out) in zip(folds, results, strict=True):
                 proba[fold] = held_out
             model, labels = _posterior.fit(votes, proba)

@@ -4,11 +4,10 @@ This is Dawid-Skene in which each task has its own class prior, from a network t
 never trained on it.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+from scipy.optimize import minimize, minimize_scalar
 
 from . import _em
 from ._blocks import row_blocks
@@ -16,7 +15,7 @@ from ._confusion import Counts, Matrices, Pairs, Shrinkage
 from ._em import softmax_in_place
 from ._votes import AnswersByTask, Votes
 
-_SMOOTHING = 10.0
+_SMOOTHING = 7.0
 _N_ITER = 15
 _MAX_WEIGHT = 4.0
 # The two scalars are fitted on a sample of about this many tasks x classes.
@@ -34,7 +33,7 @@ class FeaturePrior:
 
     def log(self, proba: np.ndarray) -> np.ndarray:
         """Give the logarithms of the priors, but for a constant in each row."""
-        prior = np.divide(proba, self.mean_proba)
+        prior = proba / self.mean_proba
         prior += 1e-9  # a sure network must not overrule any number of answers
         np.log(prior, out=prior)
         prior *= self.weight
@@ -89,8 +88,9 @@ def calibrate(
     """Turn the results of `fit`, which are too sure, into ones to be believed.
 
     Each answer is judged by a matrix that leaves it out. And since workers err on
-    the same tasks, `n` answers are worth only ``n / (1 + n * correlation)``, with the
-    correlation at which a task's other answers best predict each one.
+    the same tasks, `n` answers are worth only ``n / (1 + n * correlation)``. The
+    correlation and the features' weight are those at which a task's features and
+    other answers best predict each of its answers.
     """
     by_task = AnswersByTask(votes)
 
@@ -99,26 +99,35 @@ def calibrate(
         likelihood = model.matrices.likelihood(
             votes.worker[answers], votes.label[answers], posterior[tasks[place]]
         )
-        joint = model.prior.log(proba[tasks])
-        np.add.at(joint, place, np.log(likelihood))
-        return joint, likelihood, place
+        total = np.zeros((len(tasks), votes.n_classes))
+        np.add.at(total, place, np.log(likelihood))
+        return total, likelihood, place
 
     sample = _sample(votes)
-    joint, likelihood, place = evidence(sample)
-    others, n_others = joint[place] - np.log(likelihood), votes.n_answers[sample] - 1
+    total, likelihood, place = evidence(sample)
+    others, n_others = total[place] - np.log(likelihood), votes.n_answers[sample] - 1
 
-    def surprise(correlation: float) -> float:
-        belief = _tempered(others, n_others[place], correlation)
-        # The small penalty settles on 0 when no task has two answers.
-        return correlation - np.log(np.einsum("ak,ak->a", belief, likelihood)).sum()
+    def scaled(factor: float) -> FeaturePrior:
+        return replace(model.prior, weight=model.prior.weight * factor)
 
-    correlation = _best(surprise, 1)
+    def surprise(point: np.ndarray) -> float:
+        factor, correlation = point
+        joint = scaled(factor).log(proba[sample])[place] + others
+        belief = _tempered(joint, n_others[place], correlation)
+        # The small penalty settles what few answers leave open.
+        penalty = (factor - 1) ** 2 + correlation
+        return penalty - np.log(np.einsum("ak,ak->a", belief, likelihood)).sum()
+
+    best = minimize(surprise, [1, 0.2], bounds=[(0.5, 2), (0, 1)], tol=1e-7)
+    factor, correlation = best.x.tolist()
+    model = replace(model, prior=scaled(factor), correlation=correlation)
     probas = np.empty_like(posterior)
     width = votes.n_classes * max(1, len(votes) // votes.n_tasks)
     for rows in row_blocks(votes.n_tasks, width):
         joint = evidence(np.arange(rows.start, rows.stop))[0]
+        joint += model.prior.log(proba[rows])
         probas[rows] = _tempered(joint, votes.n_answers[rows], correlation)
-    return replace(model, correlation=correlation), votes.fix_gold(probas)
+    return model, votes.fix_gold(probas)
 
 
 def _weighted(
@@ -132,21 +141,19 @@ def _weighted(
         belief = softmax_in_place(baseline + weight * signal)
         return -np.log(np.einsum("tk,tk->t", belief, likelihood)).sum()
 
-    weight = _best(surprise, _MAX_WEIGHT)
+    best = minimize_scalar(surprise, bounds=(0, _MAX_WEIGHT), options={"xatol": 0.005})
     # Chance passes the first bar once in 140 times. The second is 1% of the entropy.
     entropy = -prior.class_prior @ np.log(prior.class_prior)
     needed = max(3, 0.01 * entropy * len(proba))
-    return replace(prior, weight=weight * (surprise(0) - surprise(weight) > needed))
+    return replace(
+        prior, weight=float(best.x) if surprise(0) - best.fun > needed else 0.0
+    )
 
 
 def _tempered(
     joint: np.ndarray, n_answers: np.ndarray, correlation: float
 ) -> np.ndarray:
     return softmax_in_place(joint / (1 + correlation * n_answers)[:, None])
-
-
-def _best(cost: Callable[[float], float], largest: float) -> float:
-    return float(minimize_scalar(cost, bounds=(0, largest), options={"xatol": 0.005}).x)
 
 
 def _sample(votes: Votes) -> np.ndarray:

@@ -20,7 +20,8 @@ def mean_agreement(
     `classes`, such as a rare class that a fold lacked, is a disagreement.
     """
     answers, task_of_row = aligned.answers, aligned.task_of_row
-    answers.require_an_answer()
+    if not answers.votes.is_gold.any():
+        answers.require_an_answer()
     if isinstance(answers.classes[0], str) != isinstance(classes[0], str):
         raise ValueError(
             f"The labels {some(answers.classes)} are not of the type of the classes "

@@ -17,7 +17,7 @@ from ._inputs import Inputs
 _TARGET_VALUES = 2**20
 
 
-class Batch(tuple[torch.Tensor, torch.Tensor | None]):
+class Batch(tuple[torch.Tensor, Any]):
     """The pair ``(X, y)`` that skorch's callbacks expect, with what our net needs."""
 
     items: np.ndarray

@@ -84,12 +84,24 @@ class MarginRecorder(LogitWatcher):
         return Margins(aum, pleiss, self.logits_.cpu().numpy(), self.item_)
 
 
-class FiniteLoss(Callback):
-    """Stops a training that has diverged."""
+class EpochLoss(Callback):
+    """Records the epoch's mean loss, faster than skorch does, and stops at a NaN."""
+
+    def on_train_begin(self, net: Any, **kwargs: Any) -> None:
+        """Forget the best loss."""
+        self.best_ = math.inf
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Check the epoch's mean loss."""
-        if not math.isfinite(net.history[-1, "train_loss"]):
+        """Average the losses of the training batches."""
+        epoch = net.history[-1]
+        batches = [batch for batch in epoch["batches"] if "train_loss" in batch]
+        total = sum(
+            batch["train_loss"] * batch["train_batch_size"] for batch in batches
+        )
+        loss = total / sum(batch["train_batch_size"] for batch in batches)
+        epoch.update(train_loss=loss, train_loss_best=loss < self.best_)
+        self.best_ = min(self.best_, loss)
+        if not math.isfinite(loss):
             raise ValueError(
                 f"The loss became NaN or infinite in epoch {len(net.history)}. Lower "
                 f"lr (now {net.lr}), scale the features with a StandardScaler, or look "

@@ -1,7 +1,7 @@
 """The training settings that follow the size of the data."""
 
 import math
-from enum import Enum
+from enum import Enum, auto
 from typing import Any
 
 import numpy as np
@@ -11,17 +11,21 @@ from skorch.callbacks import LRScheduler
 from .._features import Scaling
 
 CRITERION = torch.nn.CrossEntropyLoss
-FOLD_DIV = 5
-FOLD_WD = 4.5
-FINAL_WD = 1.5
 
 
 class Stage(Enum):
     """What a network is trained for."""
 
-    MARGINS = "Margins"
-    FOLD = "Fold"
-    FINAL = "Final network"
+    MARGINS = auto()
+    FOLD = auto()  # one fold of cross-fitting
+    VOTE = auto()  # step 8, on the weighted vote
+    POSTERIOR = auto()  # step 8, on the posteriors
+
+
+# A fold must learn the classes and not the crowd's errors, so it is held back most.
+# The posteriors have the fewest errors left to resist.
+_PENALTY = {Stage.FOLD: 4.5, Stage.VOTE: 1.5, Stage.POSTERIOR: 0.5}
+_FOLD_SHARE = 1 / 8
 
 
 def auto_batch_size(n_items: int) -> int:
@@ -38,8 +42,7 @@ def n_epochs(settings: dict[str, Any], n_items: int, stage: Stage) -> int:
     fewest_steps, most_epochs = (300, 100) if stage is Stage.MARGINS else (800, 200)
     n_steps = np.clip(30 * n_batches, fewest_steps, 6_000)
     epochs = int(np.clip(math.ceil(n_steps / n_batches), 10, most_epochs))
-    # Stopped early, a network has learnt the classes but not yet the crowd's errors.
-    return math.ceil(epochs / FOLD_DIV) if stage is Stage.FOLD else epochs
+    return math.ceil(epochs * _FOLD_SHARE) if stage is Stage.FOLD else epochs
 
 
 def label_noise(probas: np.ndarray, rows: np.ndarray) -> float:
@@ -70,8 +73,9 @@ def use_default_optimizer(
         settings["callbacks"].append(("lr_decay", scheduler))
     if scaling is not None and "optimizer__weight_decay" not in settings:
         # Like a prior, it fades with more tasks and grows with more features.
-        strength = FOLD_WD if stage is Stage.FOLD else FINAL_WD
         penalty = {
-            "weight_decay": strength * math.sqrt(scaling.variance) / max(n_items, 200)
+            "weight_decay": _PENALTY[stage]
+            * math.sqrt(scaling.variance)
+            / max(n_items, 200)
         }
         settings.setdefault("optimizer__param_groups", [("*weight", penalty)])

@@ -1,5 +1,7 @@
 """The default module."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import nn
@@ -7,6 +9,37 @@ from torch import nn
 from .._features import Scaling
 from .._parameters import is_count, is_in_range, require
 from ._tensors import sparse_tensor
+
+
+class _Dropout(nn.Dropout):
+    """Dropout that draws four units from one random number: several times faster."""
+
+    def forward(self, input: torch.Tensor) -> torch.Tensor:
+        if not (self.training and self.p):
+            return input
+        words = input.new_empty((input.numel() + 3) // 4, dtype=torch.int64)
+        draws = words.random_(-(2**63), None).view(torch.int16)[: input.numel()]
+        kept = draws.view_as(input) >= min(round(self.p * 2**16), 2**16 - 1) - 2**15
+        return input * (kept.to(input.dtype) / (1 - self.p))
+
+
+class _CentredProduct(torch.autograd.Function):
+    """``(X - centre) @ weight`` for a sparse `X`, which centring would fill.
+
+    The gradient is as large as the vocabulary, and is built in a single array.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, X: torch.Tensor, centre: torch.Tensor, weight: torch.Tensor
+    ) -> torch.Tensor:
+        ctx.save_for_backward(X, centre)
+        return torch.sparse.mm(X, weight) - centre @ weight
+
+    @staticmethod
+    def backward(ctx: Any, *grads: torch.Tensor) -> tuple[None, None, torch.Tensor]:
+        (X, centre), (grad,) = ctx.saved_tensors, grads
+        return None, None, torch.outer(centre, -grad.sum(dim=0)).addmm_(X.t(), grad)
 
 
 class MLP(nn.Module):
@@ -51,7 +84,7 @@ class MLP(nn.Module):
         self.weight = nn.Parameter(first.weight.detach().T.contiguous())
         self.bias = first.bias
         self.rest = nn.Sequential(
-            nn.ReLU(), nn.Dropout(dropout), nn.Linear(hidden, n_classes)
+            nn.ReLU(inplace=True), _Dropout(dropout), nn.Linear(hidden, n_classes)
         )
 
     def forward(self, X: torch.Tensor) -> torch.Tensor:
@@ -85,6 +118,5 @@ class MLP(nn.Module):
             (X.values()[used] * self.factor[slot[used]]).to(self.weight.dtype),
             (len(X), len(self.columns)),
         )
-        # Centring would fill the matrix, so its effect is subtracted afterwards.
         centre = (self.mean * self.factor).to(self.weight.dtype)
-        return torch.sparse.mm(scaled, self.weight) + (self.bias - centre @ self.weight)
+        return _CentredProduct.apply(scaled, centre, self.weight) + self.bias

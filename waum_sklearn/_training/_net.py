@@ -175,11 +175,16 @@ class CrowdNet(NeuralNetClassifier):
             return self._step(batch, training=False)
 
     def _step(self, batch: Batch, *, training: bool) -> dict[str, Any]:
-        X, (labels, place, soft) = batch[0], batch.targets
+        (X, labels), (_, place, soft) = batch, batch.targets
         logits = self.infer(X)
-        y_pred = logits if place is None else _per_answer(logits, place)
-        target = labels if soft is None else soft.to(logits.dtype)
-        loss = self.get_loss(y_pred, target, X=X, training=training)
+        if place is not None and _is_plain_cross_entropy(self.criterion_):
+            # The same loss, with one softmax per task instead of one per answer.
+            y_pred = _per_answer(logits.log_softmax(dim=1), place)
+            loss = nn.functional.nll_loss(y_pred, labels)
+        else:
+            y_pred = logits if place is None else _per_answer(logits, place)
+            target = labels if soft is None else soft.to(logits.dtype)
+            loss = self.get_loss(y_pred, target, X=X, training=training)
         return {"loss": loss, "y_pred": y_pred, "logits": logits}
 
     def partial_fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
@@ -227,6 +232,15 @@ def _needs_each_batch(name: str, callback: Callback) -> bool:
     return any(
         getattr(type(callback), hook) is not getattr(Callback, hook)
         for hook in ("on_batch_begin", "on_grad_computed", "on_batch_end")
+    )
+
+
+def _is_plain_cross_entropy(criterion: Any) -> bool:
+    return (
+        type(criterion) is nn.CrossEntropyLoss
+        and (criterion.reduction, criterion.label_smoothing) == ("mean", 0)
+        and criterion.ignore_index < 0
+        and criterion.weight is None
     )
 
 

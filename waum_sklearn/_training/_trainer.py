@@ -12,7 +12,7 @@ from .._features import Features, Scaling, n_values
 from .._messages import warn
 from .._votes import Votes
 from .._waum import Margins
-from ._callbacks import EpochBar, FiniteLoss, MarginRecorder, RequireLogits
+from ._callbacks import EpochBar, EpochLoss, MarginRecorder, RequireLogits
 from ._datasets import Rows, SoftLabelled, Stacked
 from ._defaults import (
     Stage,
@@ -62,7 +62,11 @@ class Trainer:
     def train_final(self, kept: np.ndarray, probas: np.ndarray) -> CrowdNet:
         """Step 8: train on the kept tasks' soft labels."""
         dataset = SoftLabelled(self.X, np.flatnonzero(kept), probas)
-        return self._train(dataset, Stage.FINAL, self.seed)
+        if self.params["aggregation"] == "posterior":
+            return self._train(dataset, Stage.POSTERIOR, self.seed)
+        if self.scaling is not None:
+            self.final_settings["module__noise"] = label_noise(probas, dataset.rows)
+        return self._train(dataset, Stage.VOTE, self.seed)
 
     def train_fold(
         self, kept: np.ndarray, probas: np.ndarray, held_out: np.ndarray, seed: int
@@ -80,17 +84,13 @@ class Trainer:
     def _train(
         self, dataset: Stacked | SoftLabelled, stage: Stage, seed: int, **own: Any
     ) -> CrowdNet:
-        own = {"finite_loss": FiniteLoss(), "require_logits": RequireLogits(), **own}
+        own = {"require_logits": RequireLogits(), **own}
         if self.params["verbose"] == 1 and stage is not Stage.FOLD:
-            own["epoch_bar"] = EpochBar(stage.value)
+            own["epoch_bar"] = EpochBar(
+                "Margins" if stage is Stage.MARGINS else "Final network"
+            )
         with seeded(seed, self.device):
             settings = self._skorch_settings(len(dataset), stage)
-            if (
-                self.scaling is not None
-                and isinstance(dataset, SoftLabelled)
-                and stage is Stage.FINAL
-            ):
-                settings["module__noise"] = label_noise(dataset.probas, dataset.rows)
             # Ours come first, so that they see the epoch at which another stops.
             settings["callbacks"][:0] = own.items()
             strata = dataset.strata() if settings["train_split"] else None
@@ -111,6 +111,7 @@ class Trainer:
             use_default_optimizer(settings, self.scaling, n_items, stage)
 
         defaults: dict[str, Any] = {
+            "callbacks__train_loss": EpochLoss(),
             "classes": np.arange(self.votes.n_classes),
             "device": str(self.device),
             "predict_nonlinearity": softmax,
@@ -119,6 +120,8 @@ class Trainer:
         }
         if not defaults["verbose"] and not any("print_log" in key for key in settings):
             defaults["callbacks__print_log"] = None  # it formats even when silent
+        if not settings.get("train_split"):
+            defaults |= {"callbacks__valid_loss": None, "callbacks__valid_acc": None}
         if self.scaling is not None:
             settings |= {"module": MLP, "module__scaling": self.scaling}
             defaults["iterator_valid__batch_size"] = 512

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import _review, _waum
+from .. import _review
 from .._aggregator import WAUMAggregator
 from .._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
@@ -93,7 +93,7 @@ class WAUMDistributionDisplay:
         threshold = estimator.threshold_
         if np.ndim(threshold) == 1:
             threshold = pd.Series(threshold, estimator.classes_)
-            tasks = tasks.assign(label=_class_at_pruning(estimator))
+            tasks = tasks.assign(label=estimator.classes_[estimator._cut_class])
         display = cls(tasks.dropna(subset="waum"), threshold=threshold)
         return display.plot(ax, by_class=by_class, max_classes=max_classes)
 
@@ -160,9 +160,3 @@ class WAUMDistributionDisplay:
         style: dict[str, Any] = {"fill": True, "linewidth": 0}
         self.ax_.stairs(high, edges, baseline=low, color=MAIN, label="Kept", **style)
         self.ax_.stairs(low, edges, baseline=base, color=ALERT, label="Pruned", **style)
-
-
-def _class_at_pruning(estimator: WAUMAggregator) -> np.ndarray:
-    diagonals = estimator.initial_dawid_skene_._model.matrices.diagonals()
-    probas = _waum.weighted_vote(estimator._answers.votes, diagonals)
-    return estimator.classes_[probas.argmax(axis=1)]

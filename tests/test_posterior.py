@@ -1,0 +1,151 @@
+"""aggregation="posterior"."""
+
+import pickle
+
+import numpy as np
+import pytest
+from helpers import assert_same_fit, table
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import make_blobs
+from sklearn.metrics import roc_auc_score
+from torch import nn
+
+from waum_sklearn import CrowdLabels, WAUMAggregator
+from waum_sklearn.datasets import make_crowd
+
+
+def posterior(module=None, **params):
+    defaults = {"max_epochs": 8, "random_state": 0, "device": "cpu"}
+    return WAUMAggregator(module, aggregation="posterior", **defaults | params)
+
+
+@pytest.fixture(scope="module")
+def crowd():
+    """Features that are right 9 times in 10, and 3 simulated answers that are worse."""
+    X, truth = make_blobs(1_200, centers=2.5 * np.eye(4), random_state=0)
+    answers = make_crowd(truth, answers_per_task=3, difficulty=0.3, random_state=0)
+    return X, CrowdLabels(answers, range(1_200)), truth
+
+
+@pytest.fixture(scope="module")
+def fitted(crowd):
+    X, y, _ = crowd
+    return posterior().fit(X[:800], y[:800])
+
+
+def test_beats_the_answers_alone_and_the_features_alone(crowd, fitted):
+    X, _, truth = (part[:800] for part in crowd)
+    alone = fitted.initial_dawid_skene_.labels_, fitted.predict(X)
+    best_alone = max(np.mean(labels == truth) for labels in alone)
+    assert np.mean(fitted.labels_ == truth) > best_alone + 0.02
+    assert fitted.feature_weight_ > 0.5
+
+
+def test_confidence_can_be_believed(crowd, fitted):
+    is_right = fitted.labels_ == crowd[2][:800]
+    confidence = fitted.task_report()["confidence"]
+    assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.03)
+    assert roc_auc_score(is_right, confidence) > 0.85
+
+
+def test_later_batch_combines_answers_and_features(crowd, fitted):
+    X, y, truth = (part[800:] for part in crowd)
+    probas = pickle.loads(pickle.dumps(fitted)).predict_proba(X, answers=y)
+    accuracy = np.mean(probas.argmax(axis=1) == truth)
+    alone = fitted.dawid_skene_.predict_proba(y).argmax(axis=1), fitted.predict(X)
+    assert accuracy > max(np.mean(labels == truth) for labels in alone) + 0.02
+    assert probas.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+
+
+def test_later_batch_with_a_new_worker_gold_and_no_answer(crowd, fitted):
+    X = crowd[0][:3]
+    y = CrowdLabels(table((0, "new", 1), (1, "new", 1)), range(3), gold={1: 2})
+    with pytest.warns(UserWarning, match="'new' were not seen"):
+        probas = fitted.predict_proba(X, answers=y)
+    assert_allclose(probas.sum(axis=1), 1)
+    assert_array_equal(probas[1], [0, 0, 1, 0])
+    assert_allclose(probas[2], fitted.predict_proba(X)[2])
+
+
+def test_rows_out_of_order_are_reported_and_do_no_harm(crowd):
+    X, y, truth = crowd
+    with pytest.warns(UserWarning, match="no signal.*order of the tasks"):
+        est = posterior().fit(X[::-1], y)
+    assert est.feature_weight_ == 0
+    answers_alone = np.mean(est.initial_dawid_skene_.labels_ == truth)
+    assert np.mean(est.labels_ == truth) > answers_alone - 0.01
+    assert_allclose(est.predict_proba(X, answers=y), est.predict_proba(-X, answers=y))
+
+
+def test_shared_errors_lower_the_confidence():
+    rng = np.random.default_rng(0)
+    X, truth = make_blobs(600, centers=np.eye(3), random_state=0)
+    difficulty = rng.choice([0, 0.9], size=600, p=[0.6, 0.4])
+    answers = make_crowd(
+        truth, kinds={"confused": 1, "expert": 3}, difficulty=difficulty, random_state=0
+    )
+    est = posterior().fit(X, answers)
+    dawid_skene = est.initial_dawid_skene_
+    excess = [
+        model.probas_.max(axis=1).mean() - np.mean(model.labels_ == truth)
+        for model in (est, dawid_skene)
+    ]
+    assert abs(excess[0]) < excess[1] / 2
+
+
+def test_networks_never_train_on_a_pruned_task_or_on_the_one_they_judge(crowd):
+    class Memo(nn.Linear):
+        def __init__(self, n_features, n_classes):
+            super().__init__(n_features, n_classes)
+            self.seen = {True: set(), False: set()}
+            built.append(self)
+
+        def forward(self, X):
+            self.seen[self.training].update(X[:, 0].tolist())
+            return super().forward(X)
+
+    built = []
+    X, y = crowd[0][:200].astype("float32"), crowd[1][:200]
+    est = posterior(Memo, alpha=0.2, lr=0.1, prune_by="class").fit(X, y)
+    folds = built[1:-1]
+    assert set().union(*(net.seen[True] for net in folds)) == set(X[est.kept_, 0])
+    assert set().union(*(net.seen[False] for net in folds)) == set(X[:, 0])
+    assert not any(net.seen[True] & net.seen[False] for net in folds)
+
+
+def test_with_alpha_and_parallel_folds_equal_a_plain_fit(crowd):
+    X, y = crowd[0][:200], crowd[1][:200]
+    expected = posterior(alpha=0.1, lr=0.03).fit(X, y)
+    assert_same_fit(posterior(alpha=0.1, lr=0.03, n_jobs=2).fit(X, y), expected)
+    assert_same_fit(posterior(lr=0.03).fit(X, y).with_alpha(0.1, X), expected)
+
+
+@pytest.mark.filterwarnings("ignore:The features carry no signal")
+@pytest.mark.filterwarnings("ignore:Pruning took over half")
+@pytest.mark.parametrize("n_tasks", [2, 3, 6])
+def test_tiny_data_follows_its_unanimous_answers(n_tasks):
+    labels = np.arange(n_tasks) % 2
+    answers = table(*((i, w, labels[i]) for i in range(n_tasks) for w in "abc"))
+    X = np.arange(n_tasks + 1.0)[:, None]
+    est = posterior(classes=[0, 1, 2]).fit(X, CrowdLabels(answers, range(n_tasks + 1)))
+    assert_array_equal(est.labels_[:-1], labels)
+    assert_allclose(est.probas_.sum(axis=1), 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "label_accuracy", "test_accuracy"),
+    [("music", 0.815, 0.69), ("labelme", 0.87, 0.88)],
+)
+def test_real_crowds(load_set, name, label_accuracy, test_accuracy):
+    tasks, X, answers = load_set(name)
+    train, truth = tasks["split"] == "train", tasks["truth"]
+    est = posterior(max_epochs="auto").fit(X[train], answers)
+    assert np.mean(est.labels_ == truth[train]) > label_accuracy
+    assert est.score(X[~train], truth[~train]) > test_accuracy
+
+
+def test_useless_real_features_are_ignored(load_set):
+    tasks, X, answers = load_set("rte")
+    with pytest.warns(UserWarning, match="no signal"):
+        est = posterior(max_epochs="auto", train_final=False).fit(X, answers)
+    assert np.mean(est.labels_ == tasks["truth"]) > 0.925
