@@ -1,49 +1,19 @@
-"""Measure the accuracy of WAUMAggregator's defaults, on real and simulated crowds.
+"""The final network beside logistic regression, on simulated crowds of any size."""
 
-python benchmarks/defaults.py real ../shared/data
-python benchmarks/defaults.py simulated
-"""
-
-import argparse
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from common import SEEDS, show
 from sklearn.datasets import make_circles, make_classification
 from sklearn.linear_model import LogisticRegression
-from sklearn.metrics import roc_auc_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from waum_sklearn import CrowdLabels, WAUMAggregator
 from waum_sklearn.datasets import make_crowd
 
-SEEDS = range(3)
-REAL_SETS = ["music", "labelme", "sentiment", "cifar10s", "rte", "weather_amt"]
 N_TEST = 5_000
-
-
-def measure_real(folder, seed):
-    tasks = pd.read_csv(folder / "tasks.csv", index_col="task")
-    features = pd.DataFrame(np.load(folder / "features.npy"), index=tasks.index)
-    answers = pd.read_csv(folder / "answers.csv")
-    train = tasks["split"] == "train"
-    X, truth = features[train], tasks["truth"][train].to_numpy()
-
-    est = WAUMAggregator(random_state=seed).fit(X, answers)
-    pleiss = WAUMAggregator(margin="pleiss", train_final=False, random_state=seed)
-    pleiss.fit(X, answers)
-    figures = {
-        "majority": 100 * np.mean(np.asarray(CrowdLabels(answers, X.index)) == truth),
-        "dawid_skene": 100 * np.mean(est.initial_dawid_skene_.labels_ == truth),
-        "waum": 100 * np.mean(est.labels_ == truth),
-        "auroc": roc_auc_score(est.labels_ != truth, -est.waum_),
-        "auroc_pleiss": roc_auc_score(pleiss.labels_ != truth, -pleiss.waum_),
-    }
-    if not train.all():
-        figures["test"] = 100 * est.score(features[~train], tasks["truth"][~train])
-    return {"set": folder.name, **figures}
 
 
 def linear(n, seed, n_features, n_classes):
@@ -86,26 +56,12 @@ def measure_simulated(problem, n_tasks, seed):
     }
 
 
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("real").add_argument("data", type=Path)
-    commands.add_parser("simulated")
-    arguments = parser.parse_args()
-
-    if arguments.command == "real":
-        keys = ["set"]
-        runs = [measure_real(arguments.data / n, s) for n in REAL_SETS for s in SEEDS]
-    else:
-        keys = ["problem", "n_tasks"]
-        runs = [
-            measure_simulated(problem, n_tasks, seed)
-            for problem in PROBLEMS
-            for n_tasks in (300, 3_000, 100_000)
-            for seed in SEEDS
-        ]
-    print(pd.DataFrame(runs).groupby(keys, sort=False).mean().round(3).to_string())
-
-
-if __name__ == "__main__":
-    main()
+def compare_with_logistic_regression(data):
+    runs = [
+        measure_simulated(problem, n_tasks, seed)
+        for problem in PROBLEMS
+        for n_tasks in (300, 3_000, 100_000)
+        for seed in SEEDS
+    ]
+    means = pd.DataFrame(runs).groupby(["problem", "n_tasks"], sort=False).mean()
+    show("Test accuracy with simulated workers, %", means, digits=1)

@@ -1,0 +1,42 @@
+"""Measure accuracy on real crowds, beside the peers.
+
+    pip install ".[benchmark]"
+    python benchmarks/accuracy.py ../shared/data
+
+Cells are the mean and the standard deviation over three seeds.
+"""
+
+import argparse
+import warnings
+from pathlib import Path
+
+import ambiguity
+import defaults
+import labels
+import relabelling
+import workers
+
+PARTS = {
+    "labels": labels.compare,
+    "pruning": ambiguity.prune_real_sets,
+    "simulations": ambiguity.prune_simulations,
+    "ambiguity": ambiguity.find_ambiguous_images,
+    "relabelling": relabelling.compare,
+    "workers": workers.check_reports,
+    "defaults": defaults.compare_with_logistic_regression,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    arguments = parser.parse_args()
+    # Both are expected: rte's features are useless, and some alphas are too large.
+    warnings.filterwarnings("ignore", "The features carry no signal|Pruning took over")
+    for part in arguments.only:
+        PARTS[part](arguments.data)
+
+
+if __name__ == "__main__":
+    main()

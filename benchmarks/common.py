@@ -1,0 +1,61 @@
+"""What the benchmarks share: the real sets, timing and printing."""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+SEEDS = range(3)
+REAL_SETS = ["music", "labelme", "sentiment", "cifar10s", "rte", "weather_amt"]
+
+
+@dataclass
+class RealSet:
+    name: str
+    X: pd.DataFrame
+    answers: pd.DataFrame
+    truth: np.ndarray  # for scoring only
+    X_test: pd.DataFrame
+    truth_test: np.ndarray
+
+    @classmethod
+    def load(cls, data, name):
+        tasks = pd.read_csv(data / name / "tasks.csv", index_col="task")
+        X = pd.DataFrame(np.load(data / name / "features.npy"), index=tasks.index)
+        answers = pd.read_csv(data / name / "answers.csv")
+        train, truth = tasks["split"] == "train", tasks["truth"].to_numpy()
+        return cls(name, X[train], answers, truth[train], X[~train], truth[~train])
+
+    def accuracy(self, labels):
+        return 100 * np.mean(np.asarray(labels) == self.truth)
+
+    def test_accuracy(self, model):
+        if len(self.X_test) == 0:
+            return np.nan
+        return 100 * np.mean(model.predict(self.X_test) == self.truth_test)
+
+
+def timed(work, repeats=1):
+    """Give the result of `work()`, and its median time in seconds."""
+    seconds = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        result = work()
+        seconds.append(time.perf_counter() - start)
+    return result, float(np.median(seconds))
+
+
+def show(title, table, digits=2):
+    print(f"\n{title}\n{table.round(digits).to_string()}", flush=True)
+
+
+def mean_and_spread(runs, index, columns, values, digits=1):
+    """Tabulate the mean and the standard deviation over the seeds."""
+    groups = (
+        pd.DataFrame(runs).dropna(subset=values).groupby([index, columns], sort=False)
+    )
+    cells = groups[values].agg(
+        lambda v: f"{v.mean():.{digits}f} ± {v.std():.{digits}f}"
+    )
+    return cells.unstack(sort=False).fillna("")

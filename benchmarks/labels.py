@@ -1,0 +1,123 @@
+"""Labels, test accuracy and confidence, beside crowd-kit and cleanlab."""
+
+import warnings
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from common import REAL_SETS, SEEDS, RealSet, mean_and_spread, show, timed
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+from waum_sklearn import CrowdLabels, DawidSkene, WAUMAggregator
+
+STRENGTHS = (0.001, 0.01, 0.1)
+
+
+def logistic(C):
+    return make_pipeline(StandardScaler(), LogisticRegression(C=C, max_iter=1_000))
+
+
+def calibration_error(confidence, is_right, n_bins=15):
+    bins = np.minimum((confidence * n_bins).astype(int), n_bins - 1)
+    return np.abs(np.bincount(bins, confidence - is_right)).sum() / len(bins)
+
+
+def figures(real, labels, confidence):
+    confidence, is_right = np.asarray(confidence), np.asarray(labels) == real.truth
+    return {
+        "labels": real.accuracy(labels),
+        "ece": calibration_error(confidence, is_right),
+        "auroc": roc_auc_score(is_right, confidence),
+    }
+
+
+def majority(real, seed):
+    labels = np.asarray(CrowdLabels(real.answers, real.X.index))
+    test = max(real.test_accuracy(logistic(C).fit(real.X, labels)) for C in STRENGTHS)
+    return {"labels": real.accuracy(labels), "test": test}
+
+
+def crowd_kit(real, seed):
+    from crowdkit.aggregation import DawidSkene
+
+    probas = DawidSkene().fit_predict_proba(real.answers).loc[real.X.index]
+    return figures(real, probas.idxmax(axis=1), probas.max(axis=1))
+
+
+def crowdlab(real, seed):
+    """Give cleanlab the best of three regularisations, as judged by the truth."""
+    from cleanlab.multiannotator import get_label_quality_multiannotator
+
+    y = CrowdLabels(real.answers, real.X.index)
+    coded = real.answers.assign(label=y.classes.searchsorted(real.answers["label"]))
+    wide = coded.pivot_table("label", "task", "worker", "first").loc[real.X.index]
+    cv = StratifiedKFold(5, shuffle=True, random_state=seed)
+    results = []
+    for C in STRENGTHS:
+        with warnings.catch_warnings(action="ignore"):
+            proba = cross_val_predict(
+                logistic(C), real.X, np.asarray(y), cv=cv, method="predict_proba"
+            )
+            quality = get_label_quality_multiannotator(
+                wide.reset_index(drop=True),
+                proba,
+                return_detailed_quality=False,
+                return_annotator_stats=False,
+                verbose=False,
+            )["label_quality"]
+        labels = y.classes[quality["consensus_label"]]
+        results.append(figures(real, labels, quality["consensus_quality_score"]))
+    return max(results, key=lambda result: result["labels"])
+
+
+def dawid_skene(real, seed):
+    model = DawidSkene().fit(CrowdLabels(real.answers, real.X.index))
+    return figures(real, model.labels_, model.probas_.max(axis=1))
+
+
+def ours(real, seed, **params):
+    est = WAUMAggregator(random_state=seed, **params)
+    seconds = timed(partial(est.fit, real.X, real.answers))[1]
+    return figures(real, est.labels_, est.probas_.max(axis=1)) | {
+        "test": real.test_accuracy(est),
+        "waum_auroc": roc_auc_score(est.labels_ != real.truth, -est.waum_),
+        "seconds": seconds,
+    }
+
+
+METHODS = {
+    "majority": majority,
+    "crowd-kit": crowd_kit,
+    "CROWDLAB": crowdlab,
+    "DawidSkene": dawid_skene,
+    "weighted": ours,
+    "posterior": partial(ours, aggregation="posterior"),
+}
+
+
+def compare(data):
+    sets = [RealSet.load(data, name) for name in REAL_SETS]
+    runs = pd.DataFrame(
+        {"set": real.name, "method": name, "seed": seed, **method(real, seed)}
+        for real in sets
+        for name, method in METHODS.items()
+        for seed in SEEDS
+    )
+    means = runs.groupby(["method", "seed"], sort=False)[
+        ["labels", "ece", "auroc"]
+    ].mean()
+    runs = pd.concat([runs, means.reset_index().assign(set="mean")])
+    for title, column, digits in [
+        ("Label accuracy, %", "labels", 2),
+        ("Test accuracy, % (majority: the best logistic regression on it)", "test", 1),
+        ("Calibration error of the confidence", "ece", 3),
+        ("AUROC of the confidence, for a method's own wrong labels", "auroc", 3),
+        ("AUROC of low WAUM, for the wrong labels", "waum_auroc", 3),
+    ]:
+        show(title, mean_and_spread(runs, "set", "method", column, digits))
+    seconds = runs.pivot_table("seconds", "set", "method", "median", sort=False)
+    show("Seconds per fit", seconds.eval("ratio = posterior / weighted"))
