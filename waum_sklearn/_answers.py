@@ -56,18 +56,21 @@ class Answers:
         """Select tasks by position. All workers and classes stay."""
         answers, place = AnswersByTask(self.votes).of(tasks)
         as_given = np.argsort(answers, kind="stable")
-        return self._select(tasks, answers[as_given], place[as_given])
+        answers = answers[as_given]
+        return self._select(tasks, answers, place[as_given], self.rows[answers])
 
     def where(self, mask: np.ndarray) -> "Answers":
-        """Select tasks by a mask."""
+        """Select tasks by a mask, and number the rows anew, which takes no memory."""
         if mask.all():
             return self
         answers = mask[self.votes.task]
         place = (mask.cumsum(dtype=np.int32) - 1)[self.votes.task[answers]]
-        return self._select(np.flatnonzero(mask), answers, place)
+        return self._select(
+            np.flatnonzero(mask), answers, place, pd.RangeIndex(len(place))
+        )
 
     def _select(
-        self, tasks: np.ndarray, answers: np.ndarray, place: np.ndarray
+        self, tasks: np.ndarray, answers: np.ndarray, place: np.ndarray, rows: pd.Index
     ) -> "Answers":
         votes = replace(
             self.votes,
@@ -77,9 +80,7 @@ class Answers:
             n_tasks=len(tasks),
             gold=None if self.votes.gold is None else self.votes.gold[tasks],
         )
-        return replace(
-            self, votes=votes, tasks=self.tasks[tasks], rows=self.rows[answers]
-        )
+        return replace(self, votes=votes, tasks=self.tasks[tasks], rows=rows)
 
     def without_idle_workers(self) -> "Answers":
         """Forget the workers who have no answer here."""

@@ -18,13 +18,13 @@ class Pairs:
     """The (worker, label) pairs that occur, and how often on each task."""
 
     def __init__(self, votes: Votes) -> None:
-        codes = votes.worker * np.int64(votes.n_classes) + votes.label
+        codes = votes.with_label(votes.worker)
         occurs = np.bincount(codes) > 0
         self.codes = np.flatnonzero(occurs)
         self.worker, self.label = np.divmod(self.codes, votes.n_classes)
-        self.of_answer = (occurs.cumsum(dtype=np.int32) - 1)[codes]
+        codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
         n_pairs = len(self.codes)
-        self.by_task = _ones(votes.task, self.of_answer, (votes.n_tasks, n_pairs))
+        self.by_task = _ones(votes.task, codes, (votes.n_tasks, n_pairs))
         each = np.arange(n_pairs, dtype=np.int32)
         self.by_worker = _ones(self.worker, each, (votes.n_workers, n_pairs))
         self.by_label = _ones(self.label, each, (votes.n_classes, n_pairs))

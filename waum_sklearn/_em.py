@@ -33,6 +33,7 @@ def fit(
         previous, posterior = posterior, _e_step(model, votes, pairs, pairs.worker)
         n_iter += 1
         converged = tol > 0 and mean_change(votes, previous, posterior) < tol
+        del previous  # or three such arrays would be alive in the next E step
     return model, posterior, n_iter, converged
 
 

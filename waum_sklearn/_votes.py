@@ -54,9 +54,15 @@ class Votes:
         """Add up one value per answer within each task."""
         return np.bincount(self.task, values, minlength=self.n_tasks)
 
+    def with_label(self, row: np.ndarray) -> np.ndarray:
+        """Give each answer's flat position in an array of rows x classes."""
+        cell = np.multiply(row, self.n_classes, dtype=np.int64)
+        cell += self.label
+        return cell
+
     def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Count the votes, or add their weights, in a tasks x classes array."""
-        cell = self.task * np.int64(self.n_classes) + self.label
+        cell = self.with_label(self.task)
         totals = np.bincount(cell, weights, minlength=self.n_tasks * self.n_classes)
         return totals.reshape(self.n_tasks, self.n_classes)
 
@@ -73,7 +79,7 @@ class AnswersByTask:
     """Finds the answers of any tasks in time proportional to their number."""
 
     def __init__(self, votes: Votes) -> None:
-        self._order = np.argsort(votes.task, kind="stable")
+        self._order = np.argsort(votes.task, kind="stable").astype(np.int32)
         self._counts = votes.n_answers
         self._starts = self._counts.cumsum() - self._counts
 

@@ -8,6 +8,7 @@ import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
+from .._blocks import row_blocks
 from .._waum import Margins
 from ._batches import Batch
 from ._datasets import Stacked
@@ -37,7 +38,7 @@ class MarginRecorder(LogitWatcher):
         """Allocate the sums."""
         n_classes = X.votes.n_classes
         self.item_ = X.item_of_answer
-        cell = self.item_ * np.int64(n_classes) + X.votes.label
+        cell = X.votes.with_label(self.item_)
         self.cell_ = torch.from_numpy(cell).to(net.device)
         self.logits_ = torch.full((len(X), n_classes), math.nan, device=net.device)
         self.sums_ = self.logits_.new_zeros(2, len(cell), dtype=torch.float64)
@@ -66,10 +67,13 @@ class MarginRecorder(LogitWatcher):
         rank = self.top_k if self.margin == "yang" else 1
         top = proba.topk(rank + 1, dim=1).values
         best_other = torch.where(proba == top[:, :1], top[:, 1:2], top[:, :1])
-        pleiss = best_other.sub_(proba).take(self.cell_).neg_()
-        self.sums_[1].add_(pleiss)
-        if self.margin == "yang":
-            self.sums_[0].add_(proba.sub_(top[:, rank:]).take(self.cell_))
+        pleiss = torch.sub(proba, best_other, out=best_other)
+        margin = proba.sub_(top[:, rank:]) if self.margin == "yang" else pleiss
+        for block in row_blocks(len(self.cell_), 1, 2**20):
+            cell = self.cell_[block]
+            self.sums_[:, block].add_(
+                torch.stack([margin.take(cell), pleiss.take(cell)])
+            )
         self.n_epochs_ += 1
 
     def margins(self) -> Margins:
@@ -79,8 +83,7 @@ class MarginRecorder(LogitWatcher):
                 "Some answers have no margin. Use a train_split whose two parts cover "
                 "all the data, or move it to final_params."
             )
-        yang, pleiss = (sums.cpu().numpy() / self.n_epochs_ for sums in self.sums_)
-        aum = yang if self.margin == "yang" else pleiss
+        aum, pleiss = (sums.cpu().numpy() / self.n_epochs_ for sums in self.sums_)
         return Margins(aum, pleiss, self.logits_.cpu().numpy(), self.item_)
 
 
