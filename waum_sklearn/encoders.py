@@ -14,6 +14,7 @@ from sklearn.preprocessing import normalize
 
 from ._base_encoder import BaseEncoder
 from ._extras import import_extra
+from ._image_files import open_rgb
 
 __all__ = ["ImageEncoder", "TextEncoder"]
 
@@ -152,7 +153,7 @@ class ImageEncoder(BaseEncoder):
     def _embed(self, items: list[Any]) -> np.ndarray:
         # One at a time, so that a batch of photos is never in memory at full size.
         pixels = [
-            self._processor(_open_rgb(item), return_tensors="pt") for item in items
+            self._processor(open_rgb(item), return_tensors="pt") for item in items
         ]
         batch = torch.cat([inputs["pixel_values"] for inputs in pixels])
         output = self._forward({"pixel_values": batch})
@@ -160,21 +161,3 @@ class ImageEncoder(BaseEncoder):
         if pooled is None or any("pooler" in name for name in self._untrained):
             pooled = output.last_hidden_state[:, 0]
         return pooled.flatten(start_dim=1).cpu().numpy()
-
-
-def _open_rgb(path: Any) -> Any:
-    from PIL import Image, ImageOps
-
-    try:
-        with Image.open(path) as file:
-            image = ImageOps.exif_transpose(file)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise ValueError(
-            f"The image {path} cannot be read ({error}). Replace the file, or remove "
-            "it and its task."
-        ) from error
-    if image.mode.startswith(("I", "F")):  # converting would clip these at 255
-        levels = np.nan_to_num(np.asarray(image, dtype=float)).clip(min=0)
-        image = Image.fromarray((255 * levels / (levels.max() or 1)).astype(np.uint8))
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
