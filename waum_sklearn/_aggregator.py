@@ -84,7 +84,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     device : str or torch.device, default="auto"
         "cpu" or a CUDA device. "auto" takes a GPU when there is one.
     n_jobs : int, default=None
-        The number of joblib workers that train the five folds of "posterior".
+        The number of joblib workers that train the folds of "posterior".
     random_state : int, RandomState instance or None, default=None
         Seeds the initial weights, the shuffling and dropout.
     verbose : int, default=0

@@ -11,8 +11,9 @@ from ._features import Features
 from ._messages import warn
 from ._votes import Votes
 
-_N_FOLDS = 5
-_N_ROUNDS = 5
+# The folds of each round. The last one decides, so its networks see more tasks.
+_N_FOLDS = (5, 5, 5, 5, 10)
+_N_STORED = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,8 +41,8 @@ def cross_fit(
     rng = np.random.default_rng(trainer.seed)
     proba = np.full(labels.shape, 1 / votes.n_classes, dtype=np.float32)
     with Parallel(n_jobs) as parallel:
-        for _ in trainer.progress(range(_N_ROUNDS), "Cross-fitting", "round"):
-            folds = _folds(votes, kept, labels.argmax(axis=1), rng)
+        for n_folds in trainer.progress(_N_FOLDS, "Cross-fitting", "round"):
+            folds = _folds(votes, kept, labels.argmax(axis=1), n_folds, rng)
             results = parallel(
                 delayed(trainer.train_fold)(
                     kept, labels, fold, int(rng.integers(2**31))
@@ -53,20 +54,24 @@ def cross_fit(
             model, labels = _posterior.fit(votes, proba)
     model, probas = _posterior.calibrate(model, votes, proba, labels)
     if model.prior.weight > 0:
-        return CrossFitted(model, [net for net, _ in results]), probas
+        return CrossFitted(model, [net for net, _ in results[:_N_STORED]]), probas
     warn(
         "The features carry no signal about the answers, so the labels come from the "
-        "answers alone. Check that the rows of X are in the order of the tasks; if "
+        "answers alone. Check that their rows are in the order of the tasks; if "
         "they are, use more telling features or more tasks."
     )
     return CrossFitted(model, []), probas
 
 
 def _folds(
-    votes: Votes, kept: np.ndarray, labels: np.ndarray, rng: np.random.Generator
+    votes: Votes,
+    kept: np.ndarray,
+    labels: np.ndarray,
+    n_folds: int,
+    rng: np.random.Generator,
 ) -> list[np.ndarray]:
     """Deal out the tasks, so that each fold gets its share of each kept class."""
-    n_folds = min(_N_FOLDS, kept.sum())
+    n_folds = min(n_folds, kept.sum())
     tasks = rng.permutation(np.flatnonzero(votes.is_labelled))
     tasks = tasks[np.lexsort((labels[tasks], ~kept[tasks]))]
     return [np.sort(tasks[k::n_folds]) for k in range(n_folds)] if n_folds > 1 else []

@@ -16,7 +16,8 @@ from ._em import softmax_in_place
 from ._votes import AnswersByTask, Votes
 
 _SMOOTHING = 7.0
-_N_ITER = 15
+_N_ITER = 10
+_START_VOTES = 0.3  # what the features count for when EM starts
 _MAX_WEIGHT = 4.0
 # The two scalars are fitted on a sample of about this many tasks x classes.
 _SAMPLE_VALUES = 2**18
@@ -63,7 +64,10 @@ def fit(votes: Votes, proba: np.ndarray) -> tuple[Posterior, np.ndarray]:
     """Run EM with out-of-fold `proba`. Give the model and the posteriors behind it."""
     pairs, sample = Pairs(votes), _sample(votes)
     mean_proba = _em.class_shares(votes, proba) + 1e-9
-    posterior = votes.fix_gold(votes.shares())
+    # From the votes alone, a task's only answer would look right, and stay so.
+    posterior = _START_VOTES * proba + votes.tally()
+    posterior /= _START_VOTES + votes.n_answers[:, None]
+    votes.fix_gold(posterior)
     for iteration in range(_N_ITER + 1):
         counts = Counts(pairs, posterior)
         matrices = Matrices(counts, Shrinkage.from_counts(counts, _SMOOTHING))
@@ -142,9 +146,9 @@ def _weighted(
         return -np.log(np.einsum("tk,tk->t", belief, likelihood)).sum()
 
     best = minimize_scalar(surprise, bounds=(0, _MAX_WEIGHT), options={"xatol": 0.005})
-    # Chance passes the first bar once in 140 times. The second is 1% of the entropy.
+    # Chance passes the first bar once in 140 times. The second is 2% of the entropy.
     entropy = -prior.class_prior @ np.log(prior.class_prior)
-    needed = max(3, 0.01 * entropy * len(proba))
+    needed = max(3, 0.02 * entropy * len(proba))
     return replace(
         prior, weight=float(best.x) if surprise(0) - best.fun > needed else 0.0
     )

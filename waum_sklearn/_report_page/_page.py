@@ -52,7 +52,7 @@ def html_report(
     Examples
     --------
     >>> from waum_sklearn import DawidSkene
-    >>> from waum_sklearn._report_page import html_report
+    >>> from waum_sklearn import html_report
     >>> answers = {"a": {"w1": "pos", "w2": "neg"}, "b": {"w1": "neg", "w2": "neg"}}
     >>> texts = {"a": "Not bad at all", "b": "Dull"}
     >>> page = html_report(DawidSkene().fit(answers), texts=texts)

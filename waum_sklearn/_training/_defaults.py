@@ -37,7 +37,7 @@ def n_epochs(settings: dict[str, Any], n_items: int, stage: Stage) -> int:
     """Give small data enough steps to learn, and large data no more than it needs."""
     epochs, batch_size = settings["max_epochs"], settings["batch_size"]
     if epochs != "auto":
-        return math.ceil(epochs / 2) if stage is Stage.FOLD else epochs
+        return math.ceil(epochs / 3) if stage is Stage.FOLD else epochs
     n_batches = 1 if batch_size == -1 else math.ceil(n_items / batch_size)
     fewest_steps, most_epochs = (300, 100) if stage is Stage.MARGINS else (800, 200)
     n_steps = np.clip(30 * n_batches, fewest_steps, 6_000)
