@@ -5,7 +5,6 @@ workers x classes x classes.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -136,7 +135,7 @@ class Matrices:
         # Where there is no mass, the counts are zeros, and so is the row.
         likelihood = np.divide(counts, mass, out=counts, where=mass > 0)
         if (unknown := worker < 0).any():
-            likelihood[unknown] = self.average.T[label[unknown]]
+            likelihood[unknown] = self._average.T[label[unknown]]
         return likelihood
 
     def of(self, worker: int) -> np.ndarray:
@@ -149,10 +148,10 @@ class Matrices:
         strength, accuracy = self.shrinkage.strength, self.shrinkage.accuracy
         right = self.counts.right_by_worker + strength * accuracy[:, None]
         diagonals = divide(right, self.counts.by_worker + strength)
-        return np.vstack([diagonals, self.average.diagonal()])
+        return np.vstack([diagonals, self._average.diagonal()])
 
-    @cached_property
-    def average(self) -> np.ndarray:
+    @property
+    def _average(self) -> np.ndarray:
         """The average worker's matrix, true x given."""
         pooled = self.counts.pooled + self.shrinkage.strength / len(self.counts.pooled)
         return divide(pooled, pooled.sum(axis=1, keepdims=True))

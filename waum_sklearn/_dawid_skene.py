@@ -167,8 +167,7 @@ class DawidSkene(BaseEstimator):
             As :meth:`WAUMAggregator.task_report`, without `waum` and `pruned`.
         """
         check_is_fitted(self)
-        average = self._model.matrices.average
-        return _reports.task_report(self._answers, self.probas_, self.probas_, average)
+        return _reports.task_report(self._answers, self.probas_, self.probas_)
 
     def worker_report(self) -> pd.DataFrame:
         """Describe each worker.

@@ -11,13 +11,18 @@ from ._votes import Votes, divide
 _PRIOR_ANSWERS = 3
 
 
+def crowd_accuracy(votes: Votes, posterior: np.ndarray) -> float:
+    """Give the expected share of right answers, kept away from 0 and 1."""
+    return (posterior[votes.task, votes.label].sum() + 1) / (len(votes) + 2)
+
+
 def accuracy_interval(
     votes: Votes, posterior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Give each worker's chance of a right answer, and its 90% interval."""
     right = posterior[votes.task, votes.label]
     n_given = votes.sum_by_worker(np.ones(len(votes))) + _PRIOR_ANSWERS
-    crowd = (right.sum() + 1) / (len(right) + 2)
+    crowd = crowd_accuracy(votes, posterior)
     accuracy = (votes.sum_by_worker(right) + _PRIOR_ANSWERS * crowd) / n_given
     # An answer that may be right or wrong tells less than one that is known to be.
     n_lost = votes.sum_by_worker(right * (1 - right)) / (accuracy * (1 - accuracy))
@@ -59,14 +64,17 @@ def most_confused(counts: Counts, pairs: Pairs) -> tuple[np.ndarray, np.ndarray]
     return confused[0], confused[1]
 
 
-def relabel_priority(posterior: np.ndarray, matrix: np.ndarray) -> np.ndarray:
-    """Give the expected fall in Gini impurity from one answer, drawn from `matrix`."""
-    gain, squared = np.empty(len(posterior)), matrix**2
+def relabel_priority(posterior: np.ndarray, accuracy: float) -> np.ndarray:
+    """Give the expected fall in Gini impurity from one more answer of this accuracy."""
+    gain, error = np.empty(len(posterior)), (1 - accuracy) / (posterior.shape[1] - 1)
     for rows in row_blocks(*posterior.shape):
         proba = posterior[rows]
-        purity_after = divide(proba**2 @ squared, proba @ matrix).sum(axis=1)
-        gain[rows] = purity_after - (proba**2).sum(axis=1)
-    return gain.clip(min=0)
+        purity = (proba**2).sum(axis=1, keepdims=True)
+        # For each possible answer: its chance, and the squared joint probabilities.
+        chance = error + (accuracy - error) * proba
+        squares = error**2 * purity + (accuracy**2 - error**2) * proba**2
+        gain[rows] = divide(squares, chance).sum(axis=1) - purity[:, 0]
+    return np.where(posterior.max(axis=1) < 1, gain.clip(min=0), 0)
 
 
 def runner_up(probas: np.ndarray, tie_break: np.ndarray) -> np.ndarray:

@@ -12,17 +12,17 @@ def task_report(
     answers: Answers,
     probas: np.ndarray,
     posterior: np.ndarray,
-    average_matrix: np.ndarray,
     **pruning: np.ndarray,
 ) -> pd.DataFrame:
     """Give one row per task. `probas` are the labels, and `posterior` our beliefs."""
     votes = answers.votes
+    accuracy = _diagnostics.crowd_accuracy(votes, posterior)
     source = np.where(votes.is_gold, 0, np.where(votes.n_answers > 0, 1, 2))
     columns = {
         "label": answers.classes[probas.argmax(axis=1)],
         "confidence": probas.max(axis=1),
         "runner_up": answers.classes[_diagnostics.runner_up(probas, posterior)],
-        "relabel_priority": _diagnostics.relabel_priority(posterior, average_matrix),
+        "relabel_priority": _diagnostics.relabel_priority(posterior, accuracy),
         **pruning,
         "n_answers": votes.n_answers,
         "source": np.array(["gold", "crowd", "model"], dtype=object)[source],

@@ -40,7 +40,6 @@ class ReportsMixin:
             self._answers,
             self.probas_,
             self._beliefs(),
-            self.initial_dawid_skene_._model.matrices.average,
             waum=self.waum_,
             pruned=self.pruned_,
         )
