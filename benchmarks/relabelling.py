@@ -56,8 +56,8 @@ def answers_to_reach(curve, accuracy):
     return np.interp(accuracy, np.maximum.accumulate(curve), curve.index, right=np.nan)
 
 
-def compare(data, models=MODELS):
-    for model, fit in models.items():
+def compare(data):
+    for model, fit in MODELS.items():
         tables = {}
         for name in ["sentiment", "cifar10s", "rte"]:
             real = RealSet.load(data, name)

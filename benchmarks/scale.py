@@ -114,9 +114,9 @@ def fit_images(folder, n_workers):
     )
 
 
-def answers(folder, aggregation):
+def answers(folder, aggregation, sizes):
     rows = {}
-    for n_answers in (100_000, 1_000_000, 10_000_000):
+    for n_answers in sizes:
         in_a_new_process(simulate, folder, n_answers, n_answers // 1_000, 10, 64)
         rows[f"{n_answers:,} answers"] = in_a_new_process(
             fit_array, folder, aggregation
@@ -145,8 +145,8 @@ def images(folder):
 
 
 PARTS = {
-    "answers": partial(answers, aggregation="weighted"),
-    "posterior": partial(answers, aggregation="posterior"),
+    "answers": partial(answers, aggregation="weighted", sizes=[10**5, 10**6, 10**7]),
+    "posterior": partial(answers, aggregation="posterior", sizes=[10**5, 10**6]),
     "classes": classes,
     "memmap": memmap,
     "images": images,

@@ -198,7 +198,7 @@ def race(make_module, X, answers, device, epochs):
         max_epochs=epochs,
     )
     times = dict(est.net_.callbacks_)["race"]
-    ours, bare = np.median(times.ours_[1:]), np.median(times.bare_[1:])
+    ours, bare = np.mean(times.ours_[1:]), np.mean(times.bare_[1:])
     return {"bare ms": 1e3 * bare, "ours ms": 1e3 * ours, "ratio": ours / bare}
 
 
@@ -207,8 +207,8 @@ def against_bare_loop(arguments):
     for name in ["music", "labelme", "cifar10s", "sentiment"]:
         X, answers = numbered(RealSet.load(arguments.data, name))
         module = partial(mlp, X.shape[1], answers["label"].nunique())
-        rows[name] = race(module, X, answers, "cpu", epochs=100)
-    show("The median epoch, with margins, beside a bare loop", pd.DataFrame(rows).T)
+        rows[name] = race(module, X, answers, "cpu", epochs=300)
+    show("The mean epoch, with margins, beside a bare loop", pd.DataFrame(rows).T)
 
 
 PARTS = {

@@ -8,7 +8,7 @@ import torch
 from skorch.callbacks import Callback
 from tqdm.auto import tqdm
 
-from .._blocks import row_blocks
+from .._blocks import BLOCK_VALUES, row_blocks
 from .._waum import Margins
 from ._batches import Batch
 from ._datasets import Stacked
@@ -26,8 +26,8 @@ class LogitWatcher(Callback):
 class MarginRecorder(LogitWatcher):
     """Sums each answer's margin over the epochs.
 
-    A batch only keeps its logits. The margins are computed once per epoch, for all
-    answers together.
+    A batch only keeps its logits. The margins are computed for all answers
+    together, and on small data for several epochs together.
     """
 
     def __init__(self, margin: str, top_k: int) -> None:
@@ -38,11 +38,12 @@ class MarginRecorder(LogitWatcher):
         """Allocate the sums."""
         n_classes = X.votes.n_classes
         self.item_ = X.item_of_answer
-        cell = X.votes.with_label(self.item_)
+        cell = X.votes.label * np.int64(len(X)) + self.item_
         self.cell_ = torch.from_numpy(cell).to(net.device)
         self.logits_ = torch.full((len(X), n_classes), math.nan, device=net.device)
         self.sums_ = self.logits_.new_zeros(2, len(cell), dtype=torch.float64)
         self.pending_: list[tuple[np.ndarray, torch.Tensor]] = []
+        self.probas_: list[torch.Tensor] = []
         self.n_epochs_ = 0
 
     def on_batch_end(
@@ -61,23 +62,31 @@ class MarginRecorder(LogitWatcher):
             self.pending_.clear()
 
     def on_epoch_end(self, net: Any, **kwargs: Any) -> None:
-        """Add this epoch's margins."""
+        """Keep this epoch's logits, and add the margins once there are enough."""
         self._store()
-        proba = self.logits_.softmax(dim=1)
-        rank = self.top_k if self.margin == "yang" else 1
-        top = proba.topk(rank + 1, dim=1).values
-        best_other = torch.where(proba == top[:, :1], top[:, 1:2], top[:, :1])
-        pleiss = torch.sub(proba, best_other, out=best_other)
-        margin = proba.sub_(top[:, rank:]) if self.margin == "yang" else pleiss
-        for block in row_blocks(len(self.cell_), 1, 2**20):
-            cell = self.cell_[block]
-            self.sums_[:, block].add_(
-                torch.stack([margin.take(cell), pleiss.take(cell)])
-            )
+        # With few classes, torch's softmax is much faster along the first axis.
+        self.probas_.append(self.logits_.T.softmax(dim=0))
         self.n_epochs_ += 1
+        if len(self.probas_) * self.logits_.numel() >= BLOCK_VALUES:
+            self._add_margins()
+
+    def _add_margins(self) -> None:
+        proba = torch.stack(self.probas_)  # epochs x classes x items
+        self.probas_.clear()
+        rank = self.top_k if self.margin == "yang" else 1
+        top = proba.topk(rank + 1, dim=1).values.contiguous().split(1, dim=1)
+        best_other = torch.where(proba == top[0], top[1], top[0])
+        pleiss = torch.sub(proba, best_other, out=best_other)
+        margin = proba.sub_(top[rank]) if self.margin == "yang" else pleiss
+        for sums, values in zip(self.sums_, (margin, pleiss), strict=True):
+            for block in row_blocks(len(self.cell_), len(proba), 2**20):
+                by_answer = values.flatten(1).index_select(1, self.cell_[block])
+                sums[block].add_(by_answer.sum(dim=0, dtype=torch.float64))
 
     def margins(self) -> Margins:
         """Give the means over the epochs that ran, and the last logits."""
+        if self.probas_:
+            self._add_margins()
         if self.sums_.isnan().any():
             raise ValueError(
                 "Some answers have no margin. Use a train_split whose two parts cover "

@@ -35,10 +35,10 @@ def make_inputs(
     loader_options: dict[str, Any],
 ) -> Inputs:
     """Choose how to read `X`. Floats become `dtype`, and integers keep their type."""
+    new_dtype, is_async = None if X.dtype.kind in "iu" else dtype, device.type == "cuda"
 
     def convert(batch: torch.Tensor) -> torch.Tensor:
-        to = None if X.dtype.kind in "iu" else dtype
-        return batch.to(device, to, non_blocking=device.type == "cuda")
+        return batch.to(device, new_dtype, is_async)
 
     if isinstance(X, DatasetRows):
         read = _loaded(X, loader_options)
