@@ -9,11 +9,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import pandas as pd
+from common import SEEDS
 
 from waum_sklearn import CrowdLabels, read_answers
 from waum_sklearn._cli import main as waum
 
-SEEDS = range(3)
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 

@@ -1,3 +1,4 @@
+import os
 import re
 from pathlib import Path
 
@@ -13,5 +14,11 @@ EXAMPLES = {
 
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_examples_run_without_a_warning(page, recwarn):
-    exec(compile("\n".join(EXAMPLES[page]), page, "exec"), {})
+    code = "\n".join(EXAMPLES[page])
+    try:
+        exec(compile(code, page, "exec"), {})
+    except OSError:
+        if os.environ.get("CI") or "from_pretrained" not in code:
+            raise
+        pytest.skip("the pretrained model cannot be downloaded")
     assert [w.message for w in recwarn if issubclass(w.category, UserWarning)] == []
