@@ -142,11 +142,24 @@ def test_labels_that_look_alike_are_reported(write, other):
         "INPUT:u\tOUTPUT:pet\tGOLDEN:pet\tASSIGNMENT:worker_id\nt\tcat\tdog\tw",
         "_unit_id,_id,_tainted,_worker_id,pet,pet_gold,tweet\nt,1,false,w,cat,dog,hi",
         "annotation_id,annotator,id,image,lead_time,pet\n1,w,t,a.jpg,2.5,cat",
+        "_unit_id,_worker_id,label,label_gold,tweet\nt,w,cat,dog,hi",
+        "annotation_id,annotator,id,image,label\n1,w,t,a.jpg,cat",
         "id,item,rater,truth,pet\n1,t,w,dog,cat",
     ],
 )
 def test_the_columns_of_each_tool_are_found(write, text):
     assert rows(write(text)) == [["t", "w", "cat"]]
+
+
+@pytest.mark.parametrize("role", ["task", "label"])
+@pytest.mark.parametrize(
+    "header", ["_unit_id,_worker_id,pet_gold", "id,annotator,annotation_id"]
+)
+def test_an_input_named_task_or_label_leaves_the_choice_open(write, header, role):
+    path = write(f"{header},pet,{role}\nt,w,1,cat,imported")
+    with pytest.raises(ValueError, match=f"could be the {role}: .*'{role}'"):
+        read_answers(path)
+    assert rows(path, task=header.split(",")[0], label="pet") == [["t", "w", "cat"]]
 
 
 def test_a_failed_formula_is_reported(write):
@@ -173,11 +186,17 @@ def test_the_full_export_of_label_studio(write):
         {"id": 2, "completed_by": {"id": 6}, "result": [part]},
         {"id": 3, "completed_by": 7, "result": [part], "was_cancelled": True},
     ]
-    path = write(
-        [{"id": 9, "data": {"text": "x"}, "annotations": annotations}], "a.json"
-    )
+    data = {"text": "x", "task": "pets", "pet": "imported"}
+    tasks = [{"id": 9, "data": data, "annotations": annotations}]
+    path = write(tasks, "a.json")
     with pytest.warns(UserWarning, match="Skipped 1 of the 3"):
         assert rows(path) == [["9", "5", "cat"], ["9", "6", "cat"]]
+    with pytest.warns(UserWarning, match="Skipped 1 of the 3"):
+        assert rows(path, task="text")[0] == ["x", "5", "cat"]
+
+    annotations[0]["result"].append(part | {"value": {"choices": ["dog"]}})
+    with pytest.raises(ValueError, match="several values under 'pet'"):
+        read_answers(write(tasks, "a.json"))
 
 
 @pytest.mark.parametrize(

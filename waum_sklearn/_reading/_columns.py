@@ -70,10 +70,10 @@ def _worker(table: Table) -> str:
 
 
 def _task(table: Table) -> str:
-    # Elsewhere, "id" may well number the answers.
-    label_studio = ["id"] if table.find(*_LABEL_STUDIO) else []
+    if own_id := _id_beside_bare_inputs(table):
+        return _only(table, "task", [own_id, *_among(table, ("task",))])
     inputs = [name for name in _starting(table, _INPUT) if not _TRUTH.search(name)]
-    return table.find(*TASK, *label_studio) or _only(
+    return table.find(*TASK) or _only(
         table, "task", _among(table, OTHER_TASK) or inputs
     )
 
@@ -87,9 +87,17 @@ def _label(table: Table, taken: list[str]) -> str:
     ]
     # Appen gives each question a twin column, for the answers to test questions.
     twinned = [name for name in others if f"{name}_gold" in table.names]
-    return table.find("label") or _only(
-        table, "label", _starting(table, _OUTPUT) or twinned or others
-    )
+    candidates = _starting(table, _OUTPUT) or twinned or others
+    if label := table.find("label"):
+        may_be_input = _id_beside_bare_inputs(table) and not table.find("label_gold")
+        candidates = [label, *candidates] if may_be_input else [label]
+    return _only(table, "label", candidates)
+
+
+def _id_beside_bare_inputs(table: Table) -> str | None:
+    """Give the task id of Appen or Label Studio, where an input may have any name."""
+    # Elsewhere, "id" may well number the answers.
+    return table.find("_unit_id", *(["id"] if table.find(*_LABEL_STUDIO) else []))
 
 
 def _among(table: Table, names: tuple[str, ...]) -> list[str]:

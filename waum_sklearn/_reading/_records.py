@@ -111,20 +111,25 @@ def _frame(records: list[dict[str, Any]]) -> pd.DataFrame:
 
 
 def _label_studio_rows(task: dict[str, Any]) -> list[dict[str, Any]]:
-    """Flatten a task of Label Studio's full export into the records of JSON-MIN."""
+    """Flatten a task of Label Studio's full export into one record per answer."""
     try:
+        # The prefix keeps an input from standing in for a question of the same name.
+        inputs = {f"Input.{name}": task["data"][name] for name in task["data"]}
         rows = []
         for annotation in task["annotations"]:
             worker = annotation["completed_by"]
-            row = task["data"] | {
+            row = inputs | {
                 "id": task["id"],
                 "annotator": worker["id"] if isinstance(worker, dict) else worker,
                 "annotation_id": annotation["id"],
             }
+            given: dict[str, list[Any]] = {}
             for part in [] if annotation.get("was_cancelled") else annotation["result"]:
                 if part["type"] in ("choices", "rating"):
-                    row[part["from_name"]] = part["value"][part["type"]]
-            rows.append(row)
+                    value = part["value"][part["type"]]
+                    values = value if isinstance(value, list) else [value]
+                    given.setdefault(part["from_name"], []).extend(values)
+            rows.append(row | given)
     except (KeyError, TypeError) as error:
         raise ValueError(
             f"A record with the keys {some(list(task))} is not a task as Label Studio "
