@@ -54,6 +54,7 @@ SAVERS = {
     "a.xlsx": lambda frame, path: frame.to_excel(path, startrow=2, startcol=1),
     "records.json": lambda frame, path: frame.to_json(path, orient="records"),
     "columns.json": lambda frame, path: frame.to_json(path),
+    "index.json": lambda frame, path: frame.to_json(path, orient="index"),
     "a.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
 }
 
@@ -167,6 +168,26 @@ def test_a_failed_formula_is_reported(write):
         assert len(rows(write(CSV + "#N/A,w1,None"))) == len(ROWS) + 1
 
 
+def test_choices_packed_in_one_cell_are_reported(write):
+    with pytest.warns(UserWarning, match="choices.*look like JSON"):
+        read_answers(write(CSV + 't,w,"{""choices"":[""a"",""b""]}"'))
+
+
+def test_files_with_different_questions_are_reported(write):
+    paths = [write(f"task,worker,{q}\nt,w,{q}", f"{q}.csv") for q in ("pet", "sure")]
+    with pytest.warns(UserWarning, match="labels under 'pet', 'sure'"):
+        assert len(rows(paths)) == 2
+
+
+def test_a_path_may_start_at_home_but_must_be_a_path(write, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with write(CSV).open() as file, pytest.raises(TypeError, match="Give the path"):
+        read_answers(file)
+    with pytest.raises(TypeError, match="is a DataFrame"):
+        read_answers(pd.DataFrame(ROWS, columns=NAMES))
+    assert rows("~/answers.csv") == ROWS
+
+
 def test_named_columns_come_first_and_need_no_prefix(write):
     path = write(MTURK + "t,a,w,Approved,u,cat")
     assert rows(path, task="url", label="pet") == [["u", "w", "cat"]]
@@ -237,6 +258,7 @@ def test_without_assignment_ids_only_repeats_across_files_count_once(write):
         ("a.csv", "task,worker,a,b\n1,2,3,4", "could be the label: 'a', 'b'.*--label"),
         ("a.csv", "task,worker,truth\n1,2,3", "no column that looks like the label"),
         ("a.csv", "x,y,z\n1,2,3", "looks like the worker, among 'x', 'y', 'z'"),
+        ("a.csv", ",x,y,z\n0,1,2,3", "among '', 'x', 'y', 'z'"),
         ("a.csv", "id,worker,label\n1,2,3", "looks like the task"),
         ("a.csv", "task,worker,label,label\n1,2,3,4", "several columns named 'label'"),
         ("a.csv", CSV + "t,w,cat, big", "Row 6 .* more cells .* 'big'"),

@@ -1,8 +1,11 @@
 """Read the answers out of the exports of labelling tools."""
 
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass
+from io import IOBase
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 
 import numpy as np
@@ -10,11 +13,14 @@ import pandas as pd
 
 from .._messages import some, warn
 from .._table import COLUMNS
-from ._cells import SPREADSHEET_ERRORS, look_alikes
+from ._cells import SPREADSHEET_ERRORS, column_key, look_alikes
 from ._columns import KNOWN, REJECTED, find_columns, input_column
 from ._tables import open_table
 
 AnyPath = str | PathLike[str]
+
+# How Label Studio writes several choices in a CSV file, and MTurk a whole form.
+_JSON = re.compile(r'[\[{]+"')
 
 
 def read_answers(
@@ -58,9 +64,14 @@ def read_answers(
     0  007     A1   cat
     1  007     A2  None
     """
-    paths = [path] if isinstance(path, str | PathLike) else path
-    exports = read_exports([Path(one) for one in paths], task, worker, label)
-    return exports.rows[COLUMNS].astype(str)
+    if isinstance(path, IOBase | pd.DataFrame):  # their items would pass for paths
+        raise TypeError(
+            f"path is a {type(path).__name__}. Give the path of a file, or a list of "
+            "paths."
+        )
+    given = [path] if isinstance(path, str | PathLike) else path
+    paths = [Path(expanduser(one)) for one in given]
+    return read_exports(paths, task, worker, label).rows[COLUMNS].astype(str)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,6 +93,7 @@ def read_exports(
     if not paths:
         raise ValueError("The list of files is empty. Give at least one export.")
     files = [_read_file(path, task, worker, label, text) for path in paths]
+    _report_questions([file.columns["label"] for file in files])
     rows = _without_rejected(_merged([file.rows for file in files]))
     if rows.empty:
         raise ValueError(
@@ -129,6 +141,16 @@ def _read_file(
     return Exports(rows.assign(rejected=statuses.isin(void)), columns)
 
 
+def _report_questions(columns: list[str]) -> None:
+    questions = {column_key(name): name for name in columns}
+    questions.pop("label", None)  # it may hold the answers to any question
+    if len(questions) > 1:
+        warn(
+            f"The files have their labels under {some(list(questions.values()))}, and "
+            "these were pooled. If they are different questions, read them apart."
+        )
+
+
 def _report_suspects(distinct: np.ndarray, role: str) -> None:
     if groups := look_alikes(distinct):
         warn(
@@ -139,6 +161,11 @@ def _report_suspects(distinct: np.ndarray, role: str) -> None:
         warn(
             f"{some(errors)} counts as a {role}, but looks like a formula that failed. "
             "If it is one, correct the file."
+        )
+    if role == "label" and (packed := list(filter(_JSON.match, distinct))):
+        warn(
+            f"The labels {some(packed)} each count as one class, but look like JSON "
+            "that packs several values. If they are, give one plain label per cell."
         )
 
 

@@ -137,6 +137,8 @@ def _blocks(
     if best == _Fit(n_known=0, n_filled=1):
         names, n_above = [""], 0  # a plain list, with no header
     else:
+        if not best.n_known:  # an unnamed column makes the data wider than the header
+            best = next(fit for fit in fits if 2 * fit.n_filled > best.n_filled)
         n_above = fits.index(best) + 1
         names = [to_text(name) for name in head[n_above - 1]]
         while not names[-1]:

@@ -29,7 +29,7 @@ def parquet_blocks(path: Path, known: Collection[str]) -> Iterator[pd.DataFrame]
 
 
 def json_blocks(path: Path, known: Collection[str]) -> Iterator[pd.DataFrame]:
-    """Read a list of records, an object of columns, or ``{task: {worker: label}}``."""
+    """Read records, an object of columns, or ``{task: {worker: label}}``."""
 
     def unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(record := dict(pairs)) < len(pairs):
@@ -52,6 +52,8 @@ def json_blocks(path: Path, known: Collection[str]) -> Iterator[pd.DataFrame]:
     elif isinstance(content, dict) and _are_columns(content, known):
         columns = {name: pd.Series(content[name], dtype=object) for name in content}
         yield _numbered(pd.DataFrame(columns))
+    elif isinstance(content, dict) and _are_keyed_records(content, known):
+        yield _numbered(_frame(list(content.values())))
     elif isinstance(content, dict) and _all_objects(content.values()):
         rows = [(task, *given) for task in content for given in content[task].items()]
         names = ["task", "worker", "label"]
@@ -101,6 +103,15 @@ def _are_columns(content: dict[str, Any], known: Collection[str]) -> bool:
         all(isinstance(column, dict | list) for column in columns)
         and len({(type(column), len(column)) for column in columns}) == 1
         and any(column_key(name) in known for name in content)
+    )
+
+
+def _are_keyed_records(content: dict[str, Any], known: Collection[str]) -> bool:
+    """Recognise ``orient="index"``, whose column names would pass for workers."""
+    first: Any = next(iter(content.values()), {})
+    return (
+        _all_objects(content.values())
+        and sum(column_key(name) in known for name in first) > 1
     )
 
 
