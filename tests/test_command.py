@@ -168,6 +168,14 @@ def test_excluded_workers_count_for_nothing(given, capsys):
     assert "excluded workers 'w1', 'w2'" in capsys.readouterr().err
 
 
+def test_a_task_that_only_excluded_workers_answered_keeps_its_gold(capsys):
+    write("few.csv", "task,worker,label\n1,=w,a\n2,=w,a\n3,v,a\n4,v,b")
+    write("gold.csv", "task,label\n2,b")
+    tasks = waum("--exclude-workers '=w --gold gold.csv", answers="few.csv")
+    assert tasks["source"].to_dict() == {"3": "crowd", "4": "crowd", "2": "gold"}
+    assert "excluded workers answered the tasks '1', '2'" in capsys.readouterr().err
+
+
 def test_formulas_stay_text_and_read_back():
     ids = ["=1+1", "'=1+1", "@a", "-a", "+1 2", "-1", "+", "007", "1e5", "NA", "it's"]
     pairs = [("=w", "-1"), ("v", "=B1"), ("u", "=B1")]

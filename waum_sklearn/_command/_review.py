@@ -33,7 +33,10 @@ def without_workers(exports: _reading.Exports, given: list[str]) -> pd.DataFrame
         f"Left out the {is_excluded.sum():,} answers of the excluded workers "
         f"{some(sorted(excluded))}."
     )
-    return answers[~is_excluded]
+    kept = answers[~is_excluded]
+    if len(lost := answers["task"][~answers["task"].isin(kept["task"])].unique()):
+        warn(f"Only excluded workers answered the tasks {some(lost)}.")
+    return kept
 
 
 def known_labels(
@@ -66,6 +69,7 @@ def _named_workers(entry: str, workers: set[str], column: str) -> Iterable[str]:
         ids = pd.Index(unguarded(_reading.read_workers(Path(entry), column), workers))
         return ids[_are_among(ids, workers, "worker", Path(entry))]
     names = [name for name in map(_reading.to_text, entry.split(",")) if name]
+    names = unguarded(names, workers)
     if unknown := [name for name in names or [entry] if name not in workers]:
         raise ValueError(
             f"--exclude-workers got {some(unknown)}, which is neither a file nor a "

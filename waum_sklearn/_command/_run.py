@@ -17,7 +17,7 @@ from .._report_page import html_report
 from .._table import COLUMNS
 from ._results import FILES, check_folder, result_tables, write_results
 from ._review import known_labels, without_workers
-from ._task_data import make_features, read_task_data, text_column
+from ._task_data import TaskData, make_features, read_task_data, text_column
 
 MAX_SOFT_LABELS = 10**9  # tasks x classes: 8 GB for one copy
 
@@ -32,8 +32,14 @@ def run(options: Namespace) -> None:
         named = options.task, options.worker, options.label, text_column(options)
         exports = read_exports(options.answers, *named)
         answers = without_workers(exports, options.exclude_workers)[COLUMNS]
-        data = read_task_data(options, exports, pd.Index(answers["task"].unique()))
+        answered = pd.Index(answers["task"].unique())
+        # A task that lost all its answers may still have data, or a gold label.
+        tasks = answered.union(exports.rows["task"].unique(), sort=False)
+        data = read_task_data(options, exports, tasks)
         gold = known_labels(exports, options.gold, data.tasks)
+        if data.is_empty:
+            known = [] if gold is None else gold.index
+            data = TaskData(tasks[tasks.isin(answered) | tasks.isin(known)])
         y = CrowdLabels(answers, data.tasks, gold=gold)
         _check_classes(y, exports)
         X, features = make_features(data, options)

@@ -27,6 +27,11 @@ class TaskData:
     texts: pd.Series | None = None
     images: pd.Series | None = None
 
+    @property
+    def is_empty(self) -> bool:
+        """Tell whether there is nothing but the ids."""
+        return self.numbers is None and self.texts is None and self.images is None
+
 
 def text_column(options: Namespace) -> str | None:
     """Give the column of the export that --texts names, unless it names a file."""
