@@ -56,6 +56,13 @@ def test_the_truth_and_row_numbers_are_no_features(suffix):
     assert as_lists(*found) == (["007", "7"], VALUES)
 
 
+@pytest.mark.parametrize("name", ["true_label", "Gold Label"])
+def test_other_names_of_the_truth_are_no_features(name):
+    with pytest.warns(UserWarning, match=f"'{name}' of .* not used"):
+        _, values = read_features(write(f"task,x,{name}\na,5,0\nb,6,1"), "task")
+    assert values.tolist() == [[5], [6]]
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
@@ -143,6 +150,11 @@ def test_folders_tell_equal_names_apart_and_other_images_become_tasks():
         "b/1.png": "b/1.png",
         "2.png": "b/2.png",
     }
+
+
+def test_an_image_from_another_subfolder_than_the_id_names_is_reported():
+    with pytest.warns(UserWarning, match="tasks 'cats/1.png' have no image in the sub"):
+        match(["cats/1.png", "cats/2.png"], "cats/2.png", "dogs/1.png")
 
 
 @pytest.mark.parametrize(

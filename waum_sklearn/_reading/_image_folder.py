@@ -9,7 +9,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 
 import pandas as pd
 
-from .._messages import some
+from .._messages import some, warn
 from ._cells import to_text
 
 _SUFFIXES = {".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
@@ -38,6 +38,7 @@ def match_images(folder: Path, tasks: pd.Index) -> pd.Series:
             "name the column of file names or URLs with --task."
         )
     _require_one_to_one(matches)
+    _report_other_folders(matches, {file[-2:-1] for file in files} - {()})
 
     paths = {task: files[file] for task, [file] in matches.items()}
     used = set(paths.values())
@@ -89,6 +90,22 @@ def _best_files(task: str, by_ending: dict[str, list[_Parts]]) -> list[_Parts]:
             if files := by_ending.get(ending):
                 return [wanted] if wanted in files else files
     return []
+
+
+def _report_other_folders(
+    matches: dict[str, list[_Parts]], folders: set[_Parts]
+) -> None:
+    """Warn if cats/1.jpg, missing from the folder cats, was given dogs/1.jpg."""
+    strays = [
+        task
+        for task, [file] in matches.items()
+        if (named := _parts(task)[-2:-1]) in folders and named != file[-2:-1]
+    ]
+    if strays:
+        warn(
+            f"The tasks {some(strays)} have no image in the subfolder that they name, "
+            "and got the file of that name from another. Check that it is theirs."
+        )
 
 
 def _require_one_to_one(matches: dict[str, list[_Parts]]) -> None:

@@ -13,7 +13,9 @@ from ._exports import single_spaced
 from ._tables import Table, open_table
 
 # As features, these would give the answer away, or the order of the rows.
-_NOT_FEATURES = re.compile(r"label|target|gold|(ground)?truth|split|unnamed:\d+|")
+_NOT_FEATURES = re.compile(
+    r"(true|gold)?label|target|gold|(ground)?truth|split|unnamed:\d+|"
+)
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 
 
