@@ -9,14 +9,15 @@ from typing import Any
 
 import pandas as pd
 
+from .._aggregator import WAUMAggregator
 from .._crowd_labels import CrowdLabels
 from .._dawid_skene import DawidSkene
 from .._messages import some
 from .._reading import Exports, read_exports
 from .._report_page import html_report
 from .._table import COLUMNS
+from ._feedback import known_labels, without_workers
 from ._results import FILES, check_folder, result_tables, write_results
-from ._review import known_labels, without_workers
 from ._task_data import TaskData, make_features, read_task_data, text_column
 
 MAX_SOFT_LABELS = 10**9  # tasks x classes: 8 GB for one copy
@@ -58,8 +59,6 @@ def run(options: Namespace) -> None:
 def _fit(X: Any, y: CrowdLabels, options: Namespace) -> Any:
     if X is None:
         return DawidSkene().fit(y)
-    from .._aggregator import WAUMAggregator  # only now is torch needed
-
     return WAUMAggregator(
         alpha=options.alpha,
         aggregation=options.aggregation,

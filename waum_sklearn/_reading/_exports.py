@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._messages import some, warn
 from .._table import COLUMNS
-from ._cells import SPREADSHEET_ERRORS, column_key, look_alikes
+from ._cells import SPREADSHEET_ERRORS, column_key, look_alikes, single_spaced
 from ._columns import KNOWN, REJECTED, find_columns, input_column
 from ._tables import open_table
 
@@ -104,12 +104,6 @@ def read_exports(
     for role in COLUMNS:
         _report_suspects(rows[role].unique(), role)
     return Exports(rows.reset_index(drop=True), files[0].columns)
-
-
-def single_spaced(labels: pd.Series) -> pd.Series:
-    """Keep a doubled or no-break space inside a label from making a new class."""
-    spaced = {label: " ".join(label.split()) for label in labels.unique()}
-    return labels.map(spaced).astype(object)
 
 
 def _read_file(

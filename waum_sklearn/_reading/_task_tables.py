@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._messages import some, warn
-from ._cells import column_key, to_text
+from ._cells import column_key, single_spaced, to_text
 from ._columns import OTHER_TASK, TASK, WORKER, input_column
-from ._exports import single_spaced
 from ._tables import Table, open_table
 
 # As features, these would give the answer away, or the order of the rows.
