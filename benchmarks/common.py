@@ -22,7 +22,9 @@ class RealSet:
     @classmethod
     def load(cls, data, name):
         tasks = pd.read_csv(data / name / "tasks.csv", index_col="task")
-        X = pd.DataFrame(np.load(data / name / "features.npy"), index=tasks.index)
+        X = pd.DataFrame(
+            np.load(data / name / "features.npy").astype("float32"), index=tasks.index
+        )
         answers = pd.read_csv(data / name / "answers.csv")
         train, truth = tasks["split"] == "train", tasks["truth"].to_numpy()
         return cls(name, X[train], answers, truth[train], X[~train], truth[~train])

@@ -26,15 +26,22 @@ def smoothing_targets(counts, smoothing):
     return np.array([a * eye + (1 - a) * errors for a in accuracy])
 
 
+def lone_tasks(triples):
+    tasks = [task for task, _, _ in triples]
+    return {task for task in tasks if tasks.count(task) == 1}
+
+
 def dawid_skene(triples, n_workers, n_classes, n_iter, smoothing=0):
     posterior = vote_shares(triples, n_classes)
     made_up = 0
     if smoothing:
         counts = expected_counts(triples, posterior, n_workers, n_classes)
         made_up = smoothing * smoothing_targets(counts, smoothing)
+    shares, lone = posterior, lone_tasks(triples) if smoothing else set()
+    checked = [triple for triple in triples if triple[0] not in lone]
     for _ in range(n_iter):
-        prior = np.mean(list(posterior.values()), axis=0)
-        matrices = expected_counts(triples, posterior, n_workers, n_classes) + made_up
+        prior = np.mean([(shares if i in lone else posterior)[i] for i in shares], 0)
+        matrices = expected_counts(checked, posterior, n_workers, n_classes) + made_up
         for row in matrices.reshape(-1, n_classes):
             row /= row.sum() or 1
         joint = {task: prior.copy() for task in posterior}

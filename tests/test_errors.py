@@ -34,7 +34,7 @@ from waum_sklearn import CrowdLabels
         (lambda a: a.to_numpy(), r"shape \(270, 3\).*DataFrame"),
         (
             lambda a: with_rows(a, *(("t0", "w0", f"text {i}") for i in range(5_000))),
-            "5,003 values.*limit is 5,000 classes",
+            "5,003 values.*limits are 5,000 classes",
         ),
     ],
 )

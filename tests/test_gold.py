@@ -42,7 +42,8 @@ def test_gold_exposes_a_majority_that_is_always_wrong():
 
 def test_gold_task_without_answers_is_trained_on_and_brings_its_class(named):
     X, answers = named
-    y = CrowdLabels(answers[answers["task"] != "t0"], X.index, gold={"t0": "asp"})
+    with pytest.warns(UserWarning, match="No worker gave the gold labels 'asp'"):
+        y = CrowdLabels(answers[answers["task"] != "t0"], X.index, gold={"t0": "asp"})
     est = quick()
     X_kept, labels = est.fit_resample(X, y)
     assert est.classes_.tolist() == ["ant", "asp", "bee", "cat"]
@@ -63,6 +64,7 @@ def test_each_fold_gets_its_own_gold(named):
         assert set(y[test].gold.index) == set(gold.index) - set(known.index)
 
 
+@pytest.mark.filterwarnings("ignore:No worker gave")
 def test_gaps_and_repeats_in_gold_leave_integer_classes_as_they_are():
     gold = pd.Series([np.nan, 7, 7, 0], ["a", "b", "b", "c"])
     y = CrowdLabels(table(("a", "w", 0), ("b", "w", 1)), list("abc"), gold=gold)
@@ -71,6 +73,7 @@ def test_gaps_and_repeats_in_gold_leave_integer_classes_as_they_are():
     assert y.gold.to_dict() == {"b": 7, "c": 0}
     assert repr(y).endswith("3 classes, 2 gold)")
     assert CrowdLabels.from_wide([[0], [1]], gold={}).gold.empty
+    assert CrowdLabels.from_wide([[0], [1]], missing=-1, gold={0: -1}).gold.empty
 
 
 @pytest.mark.parametrize(
@@ -88,6 +91,7 @@ def test_bad_gold(gold, message):
         CrowdLabels(table(("a", "w", 0), ("b", "w", 1)), list("ab"), gold=gold)
 
 
+@pytest.mark.filterwarnings("ignore:No worker gave")
 def test_gold_outside_the_listed_classes(named):
     X, answers = named
     y = CrowdLabels(answers, X.index, gold={"t0": "asp"})

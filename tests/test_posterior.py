@@ -8,6 +8,8 @@ from helpers import assert_same_fit, table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_blobs
 from sklearn.metrics import roc_auc_score
+from skorch.callbacks import Checkpoint, EarlyStopping
+from skorch.dataset import ValidSplit
 from torch import nn
 
 from waum_sklearn import CrowdLabels, WAUMAggregator
@@ -59,11 +61,11 @@ def test_later_batch_combines_answers_and_features(crowd, fitted):
 
 def test_later_batch_with_a_new_worker_gold_and_no_answer(crowd, fitted):
     X = crowd[0][:3]
-    y = CrowdLabels(table((0, "new", 1), (1, "new", 1)), range(3), gold={1: 2})
+    y = CrowdLabels(table((0, "new", 1), (1, "new", 2)), range(3), gold={1: 1})
     with pytest.warns(UserWarning, match="'new' were not seen"):
         probas = fitted.predict_proba(X, answers=y)
     assert_allclose(probas.sum(axis=1), 1)
-    assert_array_equal(probas[1], [0, 0, 1, 0])
+    assert_array_equal(probas[1], [0, 1, 0, 0])
     assert_allclose(probas[2], fitted.predict_proba(X)[2])
 
 
@@ -149,3 +151,50 @@ def test_useless_real_features_are_ignored(load_set):
     with pytest.warns(UserWarning, match="no signal"):
         est = posterior(max_epochs="auto", train_final=False).fit(X, answers)
     assert np.mean(est.labels_ == tasks["truth"]) > 0.925
+
+
+def test_single_answers_keep_a_minority_class_when_the_features_are_useless():
+    rng = np.random.default_rng(0)
+    labels = np.arange(300) < 30
+    answers = CrowdLabels((range(300), rng.integers(100, size=300), labels), range(300))
+    with pytest.warns(UserWarning, match="no signal"):
+        est = posterior().fit(rng.normal(size=(300, 5)), answers)
+    assert_array_equal(est.labels_, labels)
+    assert_array_equal(est.initial_dawid_skene_.labels_, labels)
+
+
+def test_good_features_mend_single_answers():
+    X, truth = make_blobs(600, centers=4 * np.eye(2), random_state=0)
+    answers = make_crowd(truth, answers_per_task=1, random_state=0)
+    assert np.mean(answers["label"] == truth) < 0.85
+    assert np.mean(posterior().fit_predict(X, answers) == truth) > 0.97
+
+
+def test_class_that_no_fold_can_learn_survives_unanimous_votes():
+    rng = np.random.default_rng(0)
+    X, truth = make_blobs([100, 100, 1], 4, random_state=0)
+    rows = [(i, w, truth[i]) for i in range(201) for w in rng.permutation(30)[:3]]
+    est = posterior(alpha=0, max_epochs="auto", train_final=False).fit(X, table(*rows))
+    assert_array_equal(est.labels_, truth)
+
+
+def test_class_that_is_overruled_is_reported(crowd):
+    X, y = crowd[0][:300], crowd[1][:300]
+    answers = y.to_frame().query("task > 0")
+    answers.loc[len(y.to_frame())] = 0, answers["worker"].iloc[0], 9
+    with pytest.warns(UserWarning, match="classes 9 win some votes"):
+        est = posterior(alpha=0, lr=0.03).fit(X, answers)
+    assert 9 not in est.labels_
+
+
+def test_folds_stop_early_but_write_no_checkpoint(crowd, tmp_path):
+    checkpoint = Checkpoint(None, dirname=tmp_path)
+    split = ValidSplit(0.2, stratified=True)
+    callbacks = [EarlyStopping(load_best=True), checkpoint]
+    est = posterior(
+        lr=0.03, final_params={"train_split": split, "callbacks": callbacks}
+    )
+    est.set_params(train_final=False).fit(crowd[0][:200], crowd[1][:200])
+    assert not list(tmp_path.iterdir())
+    est.set_params(train_final=True).fit(crowd[0][:200], crowd[1][:200])
+    assert (tmp_path / "params.pt").exists()

@@ -16,6 +16,8 @@ from waum_sklearn import CrowdLabels, DawidSkene
 pytestmark = [
     pytest.mark.filterwarnings("ignore:Pruning took over half"),
     pytest.mark.filterwarnings("ignore:The features carry no signal"),
+    pytest.mark.filterwarnings("ignore:The classes .* win some votes"),
+    pytest.mark.filterwarnings("ignore:No worker gave"),
     pytest.mark.filterwarnings("ignore:Dawid-Skene did not converge"),
 ]
 seeded = settings(max_examples=12, derandomize=True, deadline=None, database=None)
@@ -86,12 +88,16 @@ def test_objective_of_em_never_falls(crowd, smoothing):
     counts = naive.expected_counts(triples, shares, n_workers, n_classes)
     made_up = smoothing * naive.smoothing_targets(counts, smoothing)
 
+    lone = naive.lone_tasks(triples) if smoothing else set()
+
     def objective(n_iter):
         model = DawidSkene(n_iter, tol=0, smoothing=smoothing).fit(crowd[1])
         matrices = np.array([model.confusion_matrix(w) for w in range(n_workers)])
         joint = np.tile(model.class_prior_, (n_tasks, 1))
         for task, worker, label in triples:
-            joint[task] *= matrices[worker, :, label]
+            joint[task] *= (
+                np.eye(n_classes)[label] if task in lone else matrices[worker, :, label]
+            )
         return np.log(joint.sum(axis=1)).sum() + xlogy(made_up, matrices).sum()
 
     assert np.diff([objective(n_iter) for n_iter in range(1, 9)]).min() > -1e-9

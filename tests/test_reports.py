@@ -90,3 +90,9 @@ def test_one_answer_gets_priority_over_many_that_agree(named):
     report = quick().fit(X, answers).task_report().loc[["t0", "t1"]]
     assert report["confidence"].tolist() == [1, 1]
     assert report["relabel_priority"].idxmax() == "t0"
+
+
+def test_interval_of_a_crowd_that_never_erred_leaves_room_for_errors():
+    rows = [(i, w, i % 2) for i in range(200) for w in "ab"] + [(0, "new", 0)]
+    new = DawidSkene().fit(table(*rows)).worker_report().loc["new"]
+    assert new["accuracy_low"] < 0.7 < new["estimated_accuracy"] <= new["accuracy_high"]

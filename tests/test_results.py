@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
+from waum_sklearn import CrowdLabels
 from waum_sklearn.datasets import make_crowd
 
 
@@ -96,3 +97,10 @@ def test_worker_report_estimates_the_true_accuracy():
     assert report.index.equals(workers.index)
     assert_array_equal(report["n_answers"], answers.groupby("worker").size())
     assert_allclose(report["estimated_accuracy"], workers["accuracy"], atol=0.04)
+
+
+def test_later_batch_with_no_answer_at_all(named):
+    X, answers = named
+    est = quick().fit(X, answers)
+    y = CrowdLabels(answers[answers["task"] != "t0"], X.index)
+    assert_allclose(est.predict_proba(X[:1], answers=y[:1]), est.predict_proba(X[:1]))

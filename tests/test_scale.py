@@ -10,7 +10,7 @@ import torch
 from helpers import assert_same_fit, quick
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, cross_val_score
 from skorch.callbacks import Callback
 from skorch.helper import SliceDataset
 from torch import nn
@@ -243,3 +243,11 @@ def test_dask_cluster_gives_the_results_of_a_serial_run(crowd):
     serial_scores, serial = run(n_jobs=None)
     assert_allclose(scores, serial_scores)
     assert_same_fit(est, serial)
+
+
+def test_loader_workers_inside_parallel_jobs(crowd):
+    X, y = crowd
+    est = quick(max_epochs=1).set_params(iterator_train__num_workers=1)
+    on_disk = SliceDataset(TensorDataset(torch.tensor(X)))
+    scores = cross_val_score(est, on_disk, y, cv=2, n_jobs=2, error_score="raise")
+    assert_allclose(scores, cross_val_score(est, X, y, cv=2))

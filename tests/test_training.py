@@ -16,6 +16,8 @@ from scipy import sparse
 from sklearn.datasets import load_digits
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import ShuffleSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from skorch.callbacks import (
     Callback,
     EarlyStopping,
@@ -276,3 +278,28 @@ def test_model_fitted_on_a_gpu_loads_without_one(numbered):
         env=os.environ | {"CUDA_VISIBLE_DEVICES": ""},
     )
     assert_array_equal(printed.decode().split(), est.predict(X))
+
+
+def test_early_stopping_without_a_split_is_refused_before_training(named):
+    with pytest.raises(ValueError, match="monitors 'valid_loss'.*ValidSplit"):
+        quick(final_params={"callbacks": [EarlyStopping()]}).fit(*named)
+
+
+def test_final_log_softmax_changes_nothing_and_softmax_is_refused(numbered):
+    layer = nn.Linear(4, 3)
+    expected = quick(layer).fit(*numbered)
+    est = quick(nn.Sequential(layer, nn.LogSoftmax(dim=1))).fit(*numbered)
+    assert_same_fit(est, expected)
+    assert_allclose(*(e.predict_proba(numbered[0]) for e in (est, expected)), atol=1e-5)
+    with pytest.raises(ValueError, match="Remove its final softmax"):
+        quick(nn.Sequential(layer, nn.Softmax(dim=1))).fit(*numbered)
+
+
+def test_float64_transformer_ahead_of_a_float32_instance_fitted_twice(numbered):
+    layer = nn.Linear(4, 3)
+    initial = layer.weight.detach().clone()
+    pipeline = make_pipeline(StandardScaler(), quick(layer))
+    first = pipeline.fit(*numbered)[-1].waum_
+    assert pipeline[0].transform(numbered[0]).dtype == np.float64
+    assert_array_equal(pipeline.fit(*numbered)[-1].waum_, first)
+    assert torch.equal(layer.weight, initial)

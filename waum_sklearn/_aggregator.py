@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from . import _pruning, _training, _validation, _waum
 from ._answers import Answers
-from ._cross_fit import cross_fit
+from ._cross_fit import cross_fit, warn_of_overruled_classes
 from ._dawid_skene import DawidSkene
 from ._features import Features, Fingerprint
 from ._net_params import NetParamsEstimator
@@ -39,7 +39,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     alpha : float, default=0.01
         The share of the answered tasks to prune, in [0, 1).
     prune_by : {"global", "class"}, default="global"
-        "class" prunes that share of each class, so that none is wiped out.
+        "class" cuts at the `alpha` quantile of each class, so that none is wiped
+        out. Each class then loses at least one task, unless it has only one.
     aggregation : {"weighted", "posterior"}, default="weighted"
         "weighted" is the paper's vote. "posterior" combines the answers, the
         workers' skill and the features: it is more accurate, its probabilities
@@ -261,6 +262,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self._cross_fitted, self.feature_weight_ = None, 0.0
         if self.aggregation == "posterior":
             self._cross_fitted, probas = cross_fit(trainer, kept, probas, self.n_jobs)
+            warn_of_overruled_classes(answers, probas)
             self.feature_weight_ = self._cross_fitted.model.prior.weight
         if self.train_final:
             self.net_ = trainer.train_final(kept, probas)

@@ -188,7 +188,7 @@ def type_hint(ids: pd.Index, expected: pd.Index) -> str:
     if (kinds[0] == "string") == (kinds[1] == "string"):
         return ""
     return (
-        f" The answers' ids are of type {kinds[0]} and the rows' of type {kinds[1]}: "
+        f" The ids are of type {kinds[0]} and the rows' of type {kinds[1]}: "
         "if they are the same ids, convert one side with astype."
     )
 

@@ -7,8 +7,9 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from . import _posterior, _training
+from ._answers import Answers
 from ._features import Features
-from ._messages import warn
+from ._messages import some, warn
 from ._votes import Votes
 
 # The folds of each round. The last one decides, so its networks see more tasks.
@@ -61,6 +62,19 @@ def cross_fit(
         "they are, use more telling features or more tasks."
     )
     return CrossFitted(model, []), probas
+
+
+def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:
+    """Warn when a class that wins votes is left with no task."""
+    votes = answers.votes
+    voted, labelled = votes.majority(), probas.argmax(axis=1)
+    lost = np.setdiff1d(voted[votes.is_labelled], labelled[votes.is_labelled])
+    if len(lost):
+        warn(
+            f"The classes {some(answers.classes[lost])} win some votes, but the "
+            "posterior explains all of those as errors. If the classes are real, "
+            "add gold tasks for them, or use aggregation='weighted'."
+        )
 
 
 def _folds(

@@ -27,8 +27,10 @@ def accuracy_interval(
     # An answer that may be right or wrong tells less than one that is known to be.
     n_lost = votes.sum_by_worker(right * (1 - right)) / (accuracy * (1 - accuracy))
     n_useful = np.maximum(n_given - n_lost, _PRIOR_ANSWERS)
-    low, high = stats.beta.interval(0.9, n_useful * accuracy, n_useful * (1 - accuracy))
-    return accuracy, low, high
+    # Jeffreys' halves leave room for errors in a crowd that has shown none yet.
+    n_right, n_wrong = n_useful * accuracy + 0.5, n_useful * (1 - accuracy) + 0.5
+    low, high = stats.beta.interval(0.9, n_right, n_wrong)
+    return accuracy, np.minimum(low, accuracy), np.maximum(high, accuracy)
 
 
 def spam_score(counts: Counts, pairs: Pairs) -> np.ndarray:

@@ -26,13 +26,19 @@ def fit(
     posterior = votes.fix_gold(votes.shares())
     # Targets that stay fixed keep the iteration a true EM for one Dirichlet prior.
     shrinkage = Shrinkage.from_counts(Counts(pairs, posterior), smoothing)
+    # A lone answer cannot show who errs, and smoothed EM would drift until it explained
+    # the rarer classes as errors. So such votes inform only the class prior.
+    is_lone = votes.is_lone & (smoothing > 0)
+    is_fitted = (votes.n_answers > 0) & ~is_lone
+    lone_shares = is_lone @ posterior / np.count_nonzero(votes.n_answers)
     n_iter, converged = 0, False
     while n_iter < max_iter and not converged:
-        matrices = Matrices(Counts(pairs, posterior), shrinkage)
-        model = Model(class_shares(votes, posterior), matrices)
+        posterior[is_lone] = 0
+        class_prior = class_shares(votes, posterior) + lone_shares
+        model = Model(class_prior, Matrices(Counts(pairs, posterior), shrinkage))
         previous, posterior = posterior, _e_step(model, votes, pairs, pairs.worker)
         n_iter += 1
-        converged = tol > 0 and mean_change(votes, previous, posterior) < tol
+        converged = tol > 0 and _mean_change(is_fitted, previous, posterior) < tol
         del previous  # or three such arrays would be alive in the next E step
     return model, posterior, n_iter, converged
 
@@ -87,11 +93,10 @@ def class_shares(votes: Votes, posterior: np.ndarray) -> np.ndarray:
     return answered @ posterior / answered.sum()
 
 
-def mean_change(votes: Votes, before: np.ndarray, after: np.ndarray) -> float:
-    """Give the L1 distance between posteriors, averaged over the answered tasks."""
-    answered = votes.n_answers > 0
+def _mean_change(tasks: np.ndarray, before: np.ndarray, after: np.ndarray) -> float:
+    """Give the L1 distance between posteriors, averaged over a mask of tasks."""
     total = sum(
-        (answered[rows] @ np.abs(after[rows] - before[rows])).sum()
+        (tasks[rows] @ np.abs(after[rows] - before[rows])).sum()
         for rows in row_blocks(*after.shape)
     )
-    return float(total / answered.sum())
+    return float(total / max(1, tasks.sum()))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ._answers import Answers, find_classes, sorted_classes, to_index, type_hint
-from ._messages import some
+from ._messages import some, warn
 from ._table import checked_labels, is_missing
 
 
@@ -63,6 +63,10 @@ def _all_classes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
             f"The gold labels {some(new)} are not of the type of the answers' labels, "
             f"{some(classes)}. Convert them with astype."
         )
+    warn(
+        f"No worker gave the gold labels {some(new)}, so they become new classes "
+        f"beside {some(classes)}. Check their spelling."
+    )
     if classes.dtype.kind in "iu":
         new = new.astype(np.int64)  # a Series with gaps holds integers as floats
     return sorted_classes([*classes.tolist(), *new.tolist()])

@@ -17,6 +17,7 @@ from ._votes import AnswersByTask, Votes
 
 _SMOOTHING = 7.0
 _N_ITER = 10
+_FLOOR_TASKS = 0.01  # no task's prior for a class is below this many tasks' worth
 _START_VOTES = 0.3  # what the features count for when EM starts
 _MAX_WEIGHT = 4.0
 # The two scalars are fitted on a sample of about this many tasks x classes.
@@ -31,14 +32,15 @@ class FeaturePrior:
     class_prior: np.ndarray
     mean_proba: np.ndarray  # what the network says when it knows nothing
     weight: float
+    floor: float  # the network cannot rule out a class of which it has met few tasks
 
-    def log(self, proba: np.ndarray) -> np.ndarray:
-        """Give the logarithms of the priors, but for a constant in each row."""
-        prior = proba / self.mean_proba
-        prior += 1e-9  # a sure network must not overrule any number of answers
-        np.log(prior, out=prior)
+    def of(self, proba: np.ndarray) -> np.ndarray:
+        """Give each task's prior."""
+        prior = np.log((proba + 1e-12) / self.mean_proba)
         prior *= self.weight
-        prior += np.log(self.class_prior)
+        prior = softmax_in_place(prior, np.log(self.class_prior))
+        prior += self.floor
+        prior /= 1 + self.floor * len(self.class_prior)
         return prior
 
 
@@ -56,7 +58,7 @@ class Posterior:
         """Give the posteriors of new votes, whose worker `j` is `fitted_worker[j]`."""
         pairs = Pairs(votes)
         joint = _em.log_likelihood(self.matrices, pairs, fitted_worker[pairs.worker])
-        joint += self.prior.log(proba)
+        joint += np.log(self.prior.of(proba))
         return votes.fix_gold(_tempered(joint, votes.n_answers, self.correlation))
 
 
@@ -64,6 +66,7 @@ def fit(votes: Votes, proba: np.ndarray) -> tuple[Posterior, np.ndarray]:
     """Run EM with out-of-fold `proba`. Give the model and the posteriors behind it."""
     pairs, sample = Pairs(votes), _sample(votes)
     mean_proba = _em.class_shares(votes, proba) + 1e-9
+    floor = _FLOOR_TASKS / np.count_nonzero(votes.n_answers)
     # From the votes alone, a task's only answer would look right, and stay so.
     posterior = _START_VOTES * proba + votes.tally()
     posterior /= _START_VOTES + votes.n_answers[:, None]
@@ -76,13 +79,17 @@ def fit(votes: Votes, proba: np.ndarray) -> tuple[Posterior, np.ndarray]:
         if iteration % 5 == 0:  # the weight moves slowly, and is slow to fit
             likelihood = votes.fix_gold(softmax_in_place(joint[sample]), sample)
             prior = _weighted(
-                FeaturePrior(class_prior, mean_proba, 0), proba[sample], likelihood
+                FeaturePrior(class_prior, mean_proba, 0, floor),
+                proba[sample],
+                likelihood,
             )
         prior = replace(prior, class_prior=class_prior)
         if iteration < _N_ITER:
             for rows in row_blocks(*joint.shape):
-                joint[rows] += prior.log(proba[rows])
+                joint[rows] += np.log(prior.of(proba[rows]))
             posterior = votes.fix_gold(softmax_in_place(joint))
+            if prior.weight == 0 and (lone := votes.is_lone).any():
+                posterior[lone] = votes.shares()[lone]  # nothing else speaks about them
     return Posterior(prior, matrices), posterior
 
 
@@ -116,7 +123,7 @@ def calibrate(
 
     def surprise(point: np.ndarray) -> float:
         factor, correlation = point
-        joint = scaled(factor).log(proba[sample])[place] + others
+        joint = np.log(scaled(factor).of(proba[sample]))[place] + others
         belief = _tempered(joint, n_others[place], correlation)
         # The small penalty settles what few answers leave open.
         penalty = (factor - 1) ** 2 + correlation
@@ -129,7 +136,7 @@ def calibrate(
     width = votes.n_classes * max(1, len(votes) // votes.n_tasks)
     for rows in row_blocks(votes.n_tasks, width):
         joint = evidence(np.arange(rows.start, rows.stop))[0]
-        joint += model.prior.log(proba[rows])
+        joint += np.log(model.prior.of(proba[rows]))
         probas[rows] = _tempered(joint, votes.n_answers[rows], correlation)
     return model, votes.fix_gold(probas)
 
@@ -138,11 +145,9 @@ def _weighted(
     prior: FeaturePrior, proba: np.ndarray, likelihood: np.ndarray
 ) -> FeaturePrior:
     """Set the weight that makes the answers most likely; 0 if it gains too little."""
-    baseline = prior.log(proba)
-    signal = replace(prior, weight=1).log(proba) - baseline
 
     def surprise(weight: float) -> float:
-        belief = softmax_in_place(baseline + weight * signal)
+        belief = replace(prior, weight=weight).of(proba)
         return -np.log(np.einsum("tk,tk->t", belief, likelihood)).sum()
 
     best = minimize_scalar(surprise, bounds=(0, _MAX_WEIGHT), options={"xatol": 0.005})

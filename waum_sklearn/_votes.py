@@ -36,6 +36,11 @@ class Votes:
         """Whether each task has an answer or a known class."""
         return (self.n_answers > 0) | self.is_gold
 
+    @property
+    def is_lone(self) -> np.ndarray:
+        """Whether each task rests on one answer, which nothing can contradict."""
+        return (self.n_answers == 1) & ~self.is_gold
+
     def fix_gold(
         self, probas: np.ndarray, tasks: np.ndarray | slice = slice(None)
     ) -> np.ndarray:

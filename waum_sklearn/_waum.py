@@ -66,7 +66,7 @@ def weighted_vote(votes: Votes, diagonals: np.ndarray) -> np.ndarray:
     """Step 7: give the soft labels; zeros for a task with no answer."""
     weights = diagonals[votes.worker, votes.label]
     weights[(votes.sum_by_task(weights) == 0)[votes.task]] = 1
-    probas = votes.tally(weights)
+    probas = votes.tally(weights).astype(float, copy=False)  # integers, if no answer
     totals = probas.sum(axis=1, keepdims=True)
     return votes.fix_gold(np.divide(probas, totals, out=probas, where=totals > 0))
 

@@ -59,7 +59,9 @@ class SoftLabelled(Rows):
 
     def strata(self) -> np.ndarray:
         """Give one class per item, for a stratified `train_split`."""
-        return self.labels
+        # A class of one task cannot be split, and a fold may leave just one.
+        sizes = np.bincount(self.labels)
+        return np.where(sizes[self.labels] > 1, self.labels, sizes.argmax())
 
 
 class Stacked(Rows):

@@ -9,6 +9,7 @@ import torch
 from skorch.callbacks import LRScheduler
 
 from .._features import Scaling
+from ._settings import without_name
 
 CRITERION = torch.nn.CrossEntropyLoss
 
@@ -66,7 +67,7 @@ def use_default_optimizer(
         settings.setdefault("optimizer__fused", True)
     if stage is Stage.MARGINS:
         return
-    callbacks = [c[1] if isinstance(c, tuple) else c for c in settings["callbacks"]]
+    callbacks = map(without_name, settings["callbacks"])
     if not any(c is LRScheduler or isinstance(c, LRScheduler) for c in callbacks):
         cosine = torch.optim.lr_scheduler.CosineAnnealingLR
         scheduler = LRScheduler(cosine, T_max=settings["max_epochs"])

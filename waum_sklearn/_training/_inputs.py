@@ -1,5 +1,6 @@
 """Bring batches of features to the module, from wherever they are stored."""
 
+import multiprocessing
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -56,8 +57,9 @@ def _on_device(X: Features, device: torch.device) -> torch.Tensor | None:
     if device.type == "cpu":
         is_viewable = X.flags.writeable and X.flags.c_contiguous and X.dtype.isnative
         return to_tensor(X) if is_viewable and X.dtype != np.longdouble else None
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     # The other half is for the network.
-    if X.nbytes > torch.cuda.mem_get_info(device)[0] / 2:
+    if X.nbytes > (torch.cuda.mem_get_info(device)[0] + cached) / 2:
         return None
     tensor = torch.empty(X.shape, dtype=to_tensor(X[:1].copy()).dtype, device=device)
     for rows in row_blocks(len(X), n_values(X), 2**24):
@@ -84,6 +86,11 @@ def _sliced(X: Any, keep_sparse: bool) -> Inputs:
 
 
 def _loaded(X: DatasetRows, options: dict[str, Any]) -> Inputs:
+    is_in_joblib = multiprocessing.get_start_method(allow_none=True) == "loky"
+    if is_in_joblib and options.get("num_workers"):
+        # joblib's own way of starting processes does not work for a loader.
+        usual = multiprocessing.get_all_start_methods()[0]
+        options = {"multiprocessing_context": usual} | options
     plan: list[list[int]] = []  # refilled each epoch, so that workers can persist
     loader = DataLoader(
         X.dataset,

@@ -207,6 +207,9 @@ class CrowdNet(NeuralNetClassifier):
         """Drop what only training needs, and move to the CPU, to load anywhere."""
         self.callbacks = [c for c in self.callbacks if not _named(c, drop_callbacks)]
         self.callbacks_ = [c for c in self.callbacks_ if not _named(c, drop_callbacks)]
+        for _, callback in self.callbacks_:
+            if isinstance(callback, EarlyStopping):
+                callback.best_model_weights_ = None  # a copy, perhaps on a GPU
         self.optimizer_.zero_grad()
         self.optimizer_.state.clear()
         self.module_.cpu().eval()

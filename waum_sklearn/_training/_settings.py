@@ -50,6 +50,7 @@ def merged_settings(params: Mapping[str, Any], *, final: bool) -> dict[str, Any]
         settings |= overrides
     _check_values(settings)
     _check_module(settings)
+    _check_monitors(settings)
     if final:
         _check_soft_criterion(settings)
     return settings
@@ -113,6 +114,23 @@ def _check_values(settings: Mapping[str, Any]) -> None:
         lambda v: is_one_of(v, "auto") or (is_count(v, -1) and v != 0),
         "'auto', an integer >= 1, or -1 for a single batch",
     )
+
+
+def _check_monitors(settings: Mapping[str, Any]) -> None:
+    if settings.get("train_split") or settings["callbacks"] in (None, "disable"):
+        return
+    for callback in map(without_name, settings["callbacks"]):
+        if str(getattr(callback, "monitor", "")).startswith("valid_"):
+            raise ValueError(
+                f"{type(callback).__name__} monitors {callback.monitor!r}, but no "
+                "task is held out. Put it in final_params with 'train_split': "
+                "skorch.dataset.ValidSplit(5), or monitor the training loss."
+            )
+
+
+def without_name(callback: Any) -> Any:
+    """Give a callback, which skorch also takes as a pair ``(name, callback)``."""
+    return callback[1] if isinstance(callback, tuple) else callback
 
 
 def _check_module(settings: Mapping[str, Any]) -> None:

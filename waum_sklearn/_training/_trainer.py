@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from skorch.callbacks import Checkpoint, TrainEndCheckpoint
 from tqdm.auto import tqdm
 
 from .._features import Features, Scaling, n_values
@@ -24,7 +25,7 @@ from ._defaults import (
 from ._mlp import MLP
 from ._net import CrowdNet, softmax
 from ._seeding import seeded
-from ._settings import checked_device, merged_settings, size_arguments
+from ._settings import checked_device, merged_settings, size_arguments, without_name
 from ._tensors import on_cpu, resolve_device
 
 
@@ -103,6 +104,14 @@ class Trainer:
         settings = copy.deepcopy(on_cpu(given))
         callbacks = settings["callbacks"]
         settings["callbacks"] = [] if callbacks == "disable" else list(callbacks or [])
+        if stage is Stage.FOLD:  # the folds would all write to the same files
+            settings["callbacks"] = [
+                callback
+                for callback in settings["callbacks"]
+                if not isinstance(
+                    without_name(callback), Checkpoint | TrainEndCheckpoint
+                )
+            ]
         settings["iterator_train__shuffle"] = settings.pop("shuffle")
         if settings["batch_size"] == "auto":
             settings["batch_size"] = auto_batch_size(n_items)
@@ -116,7 +125,7 @@ class Trainer:
             "device": str(self.device),
             "predict_nonlinearity": softmax,
             "train_split": None,
-            "verbose": int(self.params["verbose"] > 1),
+            "verbose": int(self.params["verbose"] > 1 and stage is not Stage.FOLD),
         }
         if not defaults["verbose"] and not any("print_log" in key for key in settings):
             defaults["callbacks__print_log"] = None  # it formats even when silent
