@@ -22,12 +22,13 @@ from tqdm.auto import tqdm
 from ._extras import import_extra
 from ._messages import some, warn
 from ._parameters import is_count, require_in
-from ._training._settings import checked_device
+from ._storage import Versioned
+from ._training import checked_device
 from ._vector_cache import open_cache
 
 
 class BaseEncoder(
-    ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
+    Versioned, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
 ):
     """Load a model, and embed in batches whatever is not in the cache."""
 

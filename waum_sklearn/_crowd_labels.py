@@ -1,6 +1,6 @@
 """Answers in a form that scikit-learn can split."""
 
-from collections.abc import Iterator, KeysView
+from collections.abc import Iterator, KeysView, Mapping
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,11 @@ from pandas.api.types import is_list_like
 from ._answers import Answers, check_task_ids, to_index
 from ._gold import with_gold
 from ._messages import some
+from ._storage import Versioned
 from ._table import is_missing, to_frame
 
 
-class CrowdLabels:
+class CrowdLabels(Versioned):
     """All the answers of a crowd, as one entry per row of `X`.
 
     This is the form of `y` for Pipelines and searches. It is indexed like an
@@ -76,7 +77,7 @@ class CrowdLabels:
             The value that marks "no answer", such as -1. NaN, None and the empty
             string always do.
         gold : Series or dict, default=None
-            The known labels of some tasks, keyed by task.
+            The known labels of some tasks, keyed by task. `missing` applies here too.
 
         Returns
         -------
@@ -91,6 +92,9 @@ class CrowdLabels:
         row, column = np.unravel_index(given, table.shape)
         tasks = table.index.to_flat_index()[row]
         workers = table.columns.to_flat_index()[column]
+        if isinstance(gold, pd.Series | Mapping):
+            gold = pd.Series(gold, dtype=object)
+            gold = gold[~gold.isin([missing])]
         return cls((tasks, workers, cells.iloc[given]), table.index, gold)
 
     @property

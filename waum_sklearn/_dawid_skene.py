@@ -14,9 +14,10 @@ from . import _em, _reports
 from ._crowd_labels import to_answers
 from ._messages import some, warn
 from ._parameters import is_count, is_in_range, require_in
+from ._storage import Versioned
 
 
-class DawidSkene(BaseEstimator):
+class DawidSkene(Versioned, BaseEstimator):
     r"""Estimate true labels and each worker's confusion matrix from answers alone.
 
     In the model of Dawid and Skene (1979), worker :math:`j` answers :math:`l` to a

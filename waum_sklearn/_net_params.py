@@ -6,9 +6,10 @@ from sklearn.base import BaseEstimator
 
 from . import _training
 from ._dawid_skene import DawidSkene
+from ._storage import Versioned
 
 
-class NetParamsEstimator(BaseEstimator):
+class NetParamsEstimator(Versioned, BaseEstimator):
     """Routes nested names to `net_params`, `final_params` and `dawid_skene`."""
 
     net_params: dict[str, Any] | None
@@ -69,4 +70,4 @@ class NetParamsEstimator(BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         # A module that the user put on a GPU must not tie the pickle to one.
-        return _training.on_cpu(dict(super().__getstate__()))
+        return _training.on_cpu(super().__getstate__())
