@@ -121,7 +121,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         The network that predicts from features. It is stored on the CPU.
     n_features_in_ : int
         The number of columns of `X`.
-    feature_names_in_ : ndarray of shape (n_features_in_,)
+    feature_names_in_ : ndarray of shape (n_features,)
         Their names, when they are all strings.
 
     Examples

@@ -82,7 +82,7 @@ def softmax_in_place(joint: np.ndarray, offset: np.ndarray | float = 0.0) -> np.
         block = np.add(joint[rows].T, np.reshape(offset, (-1, 1)), order="C")
         block -= block.max(axis=0)
         np.exp(block, out=block)
-        block /= block.sum(axis=0)
+        block *= 1 / block.sum(axis=0)
         joint[rows] = block.T
     return joint
 

@@ -18,8 +18,6 @@ Aggregator = WAUMAggregator | DawidSkene
 ACCURACY_GAP = 0.05
 _SPAM_SCORE = 0.8
 _ANSWERS_TO_JUDGE = 20
-_N_BINS = 40
-_MIN_WAUM_RANGE = 0.01
 
 
 def check_aggregator(estimator: Any) -> None:
@@ -101,47 +99,8 @@ def flag_workers(workers: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def needs_log_scale(counts: pd.Series) -> bool:
-    """Tell whether a few large counts would crush the others on a linear axis."""
-    return counts.max() > 30 * counts.min()
-
-
 def most_confused_classes(confusion: np.ndarray, n_classes: int) -> np.ndarray:
     """Give the positions of the classes with the largest cells off the diagonal."""
     errors = confusion * ~np.eye(len(confusion), dtype=bool)
     worst = np.maximum(errors.max(axis=0), errors.max(axis=1))
     return np.sort(np.argsort(-worst, kind="stable")[:n_classes])
-
-
-def single_cut(threshold: Any) -> float | None:
-    """Give the cut, unless nothing is pruned or each class has its own."""
-    return threshold if np.ndim(threshold) == 0 and np.isfinite(threshold) else None
-
-
-def waum_bins(waum: pd.Series, cut: float | None) -> np.ndarray:
-    """Give the edges of a histogram, placed so that no bar straddles the cut."""
-    low = waum.min()
-    edges = np.linspace(low, max(waum.max(), low + _MIN_WAUM_RANGE), _N_BINS + 1)
-    if cut is None:
-        return edges
-    width, just_above = edges[1] - edges[0], np.nextafter(cut, np.inf)
-    first, last = (edges[[0, -1]] - just_above) / width
-    return just_above + width * np.arange(np.floor(first - 1e-6), last + 1 + 1e-6)
-
-
-def count_by_bin(
-    tasks: pd.DataFrame, edges: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Count the kept tasks in each bin, and the pruned ones."""
-    waum, pruned = tasks["waum"], tasks["pruned"]
-    n_kept, _ = np.histogram(waum[~pruned].dropna(), edges)
-    n_pruned, _ = np.histogram(waum[pruned], edges)
-    return n_kept, n_pruned
-
-
-def shorten(value: Any, width: int) -> str:
-    """Cut the middle out of a long name: ids and URLs tend to differ at the end."""
-    text = str(value)
-    if len(text) <= width:
-        return text
-    return f"{text[: width // 2]}…{text[width // 2 - width + 1 :]}"

@@ -6,7 +6,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from .. import _review
+from .. import _chart_layout, _review
 from .._aggregator import WAUMAggregator
 from .._thumbnails import data_url
 from . import _charts, _tables
@@ -114,7 +114,7 @@ def _templates() -> jinja2.Environment:
         percent=_percent,
         score="{:z.3f}".format,
         of=lambda n, noun, plural="s": f"{n:,} {noun}{'' if n == 1 else plural}",
-        shorten=_review.shorten,
+        shorten=_chart_layout.shorten,
     )
     return templates
 

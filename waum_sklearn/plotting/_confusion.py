@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from .. import _review
+from .. import _chart_layout, _review
 from .._aggregator import WAUMAggregator
 from .._parameters import is_count, require
 from ._style import VERBATIM, axes_or_new
@@ -115,7 +115,9 @@ class WorkerConfusionDisplay:
         self.figure_ = ax.figure
         matrix = np.asarray(self.confusion_matrix)
         shown = _review.most_confused_classes(matrix, max_classes)
-        names = [_review.shorten(name, 24) for name in np.asarray(self.classes)[shown]]
+        names = [
+            _chart_layout.shorten(name, 24) for name in np.asarray(self.classes)[shown]
+        ]
         defaults = {
             "cmap": "Blues",
             "include_values": len(shown) <= _MAX_CLASSES_WITH_VALUES,
@@ -130,7 +132,7 @@ class WorkerConfusionDisplay:
         ax.set_xticklabels(names, **VERBATIM)
         ax.set_yticklabels(names, **VERBATIM)
         ax.set(xlabel="Answer", ylabel="Estimated true class")
-        title = f"Worker {_review.shorten(self.worker, 32)}"
+        title = f"Worker {_chart_layout.shorten(self.worker, 32)}"
         if len(shown) < len(matrix):
             title += f" ({len(shown)} of {len(matrix):,} classes)"
         ax.set_title(title, **VERBATIM)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .. import _review
+from .. import _chart_layout, _review
 from .._aggregator import WAUMAggregator
 from .._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
@@ -115,12 +115,12 @@ class WAUMDistributionDisplay:
         require(is_count(max_classes), "max_classes", max_classes, "an integer >= 1")
         self.ax_ = ax = axes_or_new(ax)
         self.figure_ = ax.figure
-        cut = _review.single_cut(self.threshold)
-        edges = _review.waum_bins(self.tasks["waum"], cut)
+        cut = _chart_layout.single_cut(self.threshold)
+        edges = _chart_layout.waum_bins(self.tasks["waum"], cut)
         if by_class:
             self._draw_classes(edges, max_classes)
         else:
-            self._draw_bars(edges, *_review.count_by_bin(self.tasks, edges))
+            self._draw_bars(edges, *_chart_layout.count_by_bin(self.tasks, edges))
             ax.set_ylabel("Tasks")
             ax.locator_params(axis="y", integer=True)
         if cut is not None:
@@ -136,7 +136,7 @@ class WAUMDistributionDisplay:
         sizes = groups["pruned"].agg(["sum", "size"])
         shown = sizes.nlargest(max_classes, ["sum", "size"]).sort_index().index
         for row, name in enumerate(shown):
-            n_kept, n_pruned = _review.count_by_bin(groups.get_group(name), edges)
+            n_kept, n_pruned = _chart_layout.count_by_bin(groups.get_group(name), edges)
             scale = _ROW_HEIGHT / (n_kept + n_pruned).max()
             self._draw_bars(edges, scale * n_kept, scale * n_pruned, base=-row)
             self.ax_.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
@@ -145,7 +145,7 @@ class WAUMDistributionDisplay:
                 self.ax_.plot([cut, cut], [-row, _ROW_HEIGHT - row], **_CUT)
         self.ax_.set_yticks(
             _ROW_HEIGHT / 2 - np.arange(len(shown)),
-            [_review.shorten(name, 24) for name in shown],
+            [_chart_layout.shorten(name, 24) for name in shown],
             **VERBATIM,
         )
         is_cut = len(shown) < len(sizes)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _review
+from .._chart_layout import shorten
 from .._parameters import is_count, require
 from .._thumbnails import thumbnail
 from ._style import ALERT, INK, VERBATIM, axes_or_new
@@ -143,7 +144,7 @@ def _draw_task(ax: "Axes", image: np.ndarray | None, task: Any) -> None:
     ax.set(xticks=[], yticks=[], box_aspect=1, adjustable="datalim")
     name = task.Index if isinstance(task.Index, str) else f"task {task.Index}"
     ax.set_title(
-        f"{_review.shorten(name, 22)}\nlabel: {_review.shorten(task.label, 15)}",
+        f"{shorten(name, 22)}\nlabel: {shorten(task.label, 15)}",
         color=ALERT if task.pruned else INK,
         fontsize="small",
         **VERBATIM,
@@ -153,7 +154,7 @@ def _draw_task(ax: "Axes", image: np.ndarray | None, task: Any) -> None:
 
 def _list_votes(votes: dict[Any, int]) -> str:
     lines = [
-        f"{_review.shorten(name, 14)} ({count} vote{'' if count == 1 else 's'})"
+        f"{shorten(name, 14)} ({count} vote{'' if count == 1 else 's'})"
         for name, count in votes.items()
     ]
     if len(lines) > _N_LINES:

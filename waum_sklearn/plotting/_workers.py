@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from .. import _review
+from .. import _chart_layout, _review
 from .._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
 
@@ -100,7 +100,7 @@ class WorkerAccuracyDisplay:
         ax.axhline(crowd, color=INK, linestyle="--", linewidth=1, label="Crowd")
         for worker in flagged.nlargest(max_names, "extra_errors").itertuples():
             ax.annotate(
-                _review.shorten(worker.Index, 16),
+                _chart_layout.shorten(worker.Index, 16),
                 (worker.n_answers, worker.estimated_accuracy),
                 xytext=(-5, 0),
                 textcoords="offset points",
@@ -115,7 +115,7 @@ class WorkerAccuracyDisplay:
     def _label_axes(self, n_answers: pd.Series) -> None:
         ax = self.ax_
         ax.set(xlabel="Number of answers", ylabel="Estimated accuracy", ylim=(0, 1.02))
-        if _review.needs_log_scale(n_answers):
+        if _chart_layout.needs_log_scale(n_answers):
             ax.set_xscale("log")
         else:
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)
