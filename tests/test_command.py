@@ -17,10 +17,10 @@ from waum_sklearn import (
     CrowdLabels,
     DawidSkene,
     WAUMAggregator,
+    _answers,
     read_answers,
 )
 from waum_sklearn._cli import main
-from waum_sklearn._command import _run
 from waum_sklearn.datasets import make_crowd
 
 IDS = [f"{i:03}" for i in range(60)]
@@ -253,8 +253,8 @@ def test_labels_that_cannot_be_fitted(monkeypatch):
         waum(answers="same.csv")
     with pytest.raises(SystemExit, match="same.csv is not a folder"):
         waum(out="same.csv/results")
-    monkeypatch.setattr(_run, "MAX_SOFT_LABELS", 99)
-    with pytest.raises(SystemExit, match="50 tasks times 2 classes is over the limit"):
+    monkeypatch.setattr(_answers, "MAX_BYTES", 99)
+    with pytest.raises(SystemExit, match="With 50 tasks.*would need about"):
         waum()
 
 

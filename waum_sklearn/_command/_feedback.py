@@ -105,5 +105,3 @@ def _check_classes(gold: pd.Series, classes: Collection[str]) -> None:
                 f"The gold label {label!r} is spelled {meant!r} in the answers. Spell "
                 "them alike."
             )
-    if len(new):
-        warn(f"No worker gave the gold labels {some(new)}; they are new classes.")

@@ -20,8 +20,6 @@ from ._feedback import known_labels, without_workers
 from ._results import FILES, check_folder, result_tables, write_results
 from ._task_data import TaskData, make_features, read_task_data, text_column
 
-MAX_SOFT_LABELS = 10**9  # tasks x classes: 8 GB for one copy
-
 
 def run(options: Namespace) -> None:
     """Read, fit, write the results and print a summary."""
@@ -70,18 +68,11 @@ def _fit(X: Any, y: CrowdLabels, options: Namespace) -> Any:
 
 def _check_classes(y: CrowdLabels, exports: Exports) -> None:
     if len(y.classes) < 2:
-        cause = f"Every answer is {some(y.classes)}, so there is nothing to decide"
-    elif len(y) * len(y.classes) > MAX_SOFT_LABELS:
-        cause = (
-            f"{len(y):,} tasks times {len(y.classes):,} classes is over the limit of "
-            f"{MAX_SOFT_LABELS:,} probabilities"
+        raise ValueError(
+            f"Every answer is {some(y.classes)}, so there is nothing to decide. Check "
+            f"that {exports.columns['label']!r} is the column of labels, or name "
+            "another with --label."
         )
-    else:
-        return
-    raise ValueError(
-        f"{cause}. Check that {exports.columns['label']!r} is the column of labels, or "
-        "name another with --label."
-    )
 
 
 @contextmanager
