@@ -82,7 +82,7 @@ def weak_classifiers(X, truth, seed):
     """Simulate three workers. The truth trains them, and only their answers go on."""
     workers = {
         "linear": LinearSVC(random_state=seed),
-        "rbf": SVC(max_iter=1, random_state=seed),
+        "rbf": SVC(max_iter=30, random_state=seed),
         "boosting": GradientBoostingClassifier(n_estimators=5, random_state=seed),
     }
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -10,7 +10,6 @@ import multiprocessing
 import resource
 import sys
 import tempfile
-import tracemalloc
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -65,10 +64,11 @@ def fit_array(folder, aggregation):
 def fit_memmap(folder):
     X = np.load(folder / "X.npy", mmap_mode="r")
     # The peak counts the file's cached pages, which the system can drop at will.
-    tracemalloc.start()
     figures = measure(folder, X, max_epochs=2)
-    allocated = tracemalloc.get_traced_memory()[1]
-    return figures | {"file GB": X.nbytes / 1e9, "allocated GB": allocated / 1e9}
+    return figures | {
+        "file GB": X.nbytes / 1e9,
+        "rest GB": figures["peak GB"] - X.nbytes / 1e9,
+    }
 
 
 class ImageFiles(torch.utils.data.Dataset):

@@ -51,7 +51,8 @@ class MarginRecorder(LogitWatcher):
     ) -> None:
         """Keep the batch's logits."""
         self.pending_.append((batch.items, logits.detach()))
-        if len(self.pending_) == 256:  # many small tensors fragment the heap
+        # Small tensors that outlive large batches keep their memory from being reused.
+        if len(self.pending_) * batch[0].numel() >= 2**20:
             self._store()
 
     def _store(self) -> None:

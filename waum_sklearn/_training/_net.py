@@ -133,17 +133,17 @@ class CrowdNet(NeuralNetClassifier):
             return
         watchers = [c for _, c in self.callbacks_ if isinstance(c, LogitWatcher)]
         self.module_.train()
-        losses = []
-        for batch in iterator:
+        losses = torch.empty(
+            len(iterator.sizes), dtype=torch.float64, device=self.device
+        )
+        for batch, loss in zip(iterator, losses.split(1), strict=True):
             step = self._optimize(batch)
-            losses.append(step["loss"].detach())
+            loss.copy_(step["loss"].detach())
             for watcher in watchers:
                 watcher.on_batch_end(self, batch, step["logits"])
         self.history[-1]["batches"] = [
             {"train_loss": loss, "train_batch_size": size}
-            for loss, size in zip(
-                torch.stack(losses).tolist(), iterator.sizes, strict=True
-            )
+            for loss, size in zip(losses.tolist(), iterator.sizes, strict=True)
         ]
         self.history.record("train_batch_count", len(losses))
 

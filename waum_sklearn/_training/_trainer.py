@@ -151,7 +151,12 @@ def predict_proba(
         net = copy.deepcopy(net)
         net.device = str(device)
         net.module_.to(device)
-    proba = net.predict_proba(Rows(X, np.arange(X.shape[0]) if rows is None else rows))
+    rows = np.arange(X.shape[0]) if rows is None else rows
+    # skorch would list each batch's result, and so keep the batches' memory in use.
+    proba, start = np.empty((len(rows), len(net.classes))), 0
+    for logits in net.forward_iter(Rows(X, rows)):
+        proba[start : start + len(logits)] = softmax(logits).numpy()
+        start += len(logits)
     if not np.isfinite(proba).all():
         raise ValueError(
             "The network predicts NaN. Check that these features have the scale of "
