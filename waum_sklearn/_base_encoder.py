@@ -73,7 +73,7 @@ class BaseEncoder(
             with _quietly(transformers):
                 settings = self._load(transformers)
             self._n_features_out = self._embed(self._example()).shape[1]
-        except (OSError, ValueError, TypeError, AttributeError) as error:
+        except (OSError, ValueError, TypeError, AttributeError, ImportError) as error:
             reason = str(error).strip().partition("\n")[0]
             raise ValueError(
                 f"{fspath(self.model)!r} could not be loaded as an encoder of "
