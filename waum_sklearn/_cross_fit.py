@@ -53,6 +53,8 @@ def cross_fit(
             for fold, (_, held_out) in zip(folds, results, strict=True):
                 proba[fold] = held_out
             model, labels = _posterior.fit(votes, proba)
+            if model.prior.weight == 0:
+                break  # more rounds could only feed on a pattern found by chance
     model, probas = _posterior.calibrate(model, votes, proba, labels)
     if model.prior.weight > 0:
         return CrossFitted(model, [net for net, _ in results[:_N_STORED]]), probas
