@@ -35,6 +35,7 @@ def test_stored_crowd_labels(version):
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.filterwarnings("ignore:The features carry no signal")  # in the refits
 @pytest.mark.parametrize("aggregation", ["weighted", "posterior"])
 @pytest.mark.parametrize("version", VERSIONS)
 def test_stored_estimator(version, aggregation):
