@@ -5,6 +5,7 @@ workers x classes x classes.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -150,7 +151,7 @@ class Matrices:
         diagonals = divide(right, self.counts.by_worker + strength)
         return np.vstack([diagonals, self._average.diagonal()])
 
-    @property
+    @cached_property
     def _average(self) -> np.ndarray:
         """The average worker's matrix, true x given."""
         pooled = self.counts.pooled + self.shrinkage.strength / len(self.counts.pooled)

@@ -151,6 +151,7 @@ class CrowdNet(NeuralNetClassifier):
         steps = []
 
         def closure() -> torch.Tensor:  # L-BFGS calls it several times
+            # zero_grad does the same, with an overhead that shows on small networks.
             for group in self.optimizer_.param_groups:
                 for parameter in group["params"]:
                     parameter.grad = None
