@@ -166,10 +166,10 @@ def simulated_ratings(n_tasks, per_task, accuracy, prior, rng):
 def agreement(repeats):
     """A simulated worker knows the class, or else guesses: alpha is accuracy**2."""
     rng, rows = np.random.default_rng(0), {}
-    priors = {"5 even": [0.2] * 5, "3 uneven": [0.85, 0.1, 0.05]}
+    priors = {"5 even": [0.2] * 5, "3 uneven": [0.85, 0.1, 0.05], "rare": [0.97, 0.03]}
     for classes, prior in priors.items():
         for accuracy in [0.3, 0.8, 0.99]:
-            for n_tasks in [30, 300]:
+            for n_tasks in [30, 100, 300]:
                 covered = {"nominal": [], "ordinal": [], "interval": []}
                 for _ in range(repeats):
                     answers = simulated_ratings(n_tasks, 3, accuracy, prior, rng)

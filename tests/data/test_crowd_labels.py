@@ -3,11 +3,13 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import table
+from helpers import quick, table
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
+from sklearn.feature_selection import SelectKBest
 
-from waum_sklearn import CrowdLabels
+from waum_sklearn import CrowdLabels, DawidSkene, read_answers
+from waum_sklearn.metrics import krippendorff_alpha
 
 ANSWERS = table(
     ("b", "w1", "dog"),
@@ -117,3 +119,49 @@ def test_from_wide_doubts_a_column_of_ids(ids):
     with pytest.warns(UserWarning, match=rf"set_index\('{wide.columns[0]}'\)"):
         CrowdLabels.from_wide(wide)
     assert len(CrowdLabels.from_wide(wide.set_index(wide.columns[0])).to_frame()) == 6
+
+
+def test_a_sampler_is_refused_but_other_steps_of_its_pipeline_are_not(numbered):
+    imblearn = pytest.importorskip("imblearn")
+    X, answers = numbered
+    y, sampler = CrowdLabels(answers, range(90)), imblearn.over_sampling.SMOTE()
+    with pytest.raises(ValueError, match="majority vote.*feature_model="):
+        imblearn.pipeline.make_pipeline(sampler, quick()).fit(X, y)
+    assert len(set(np.unique_counts(sampler.fit_resample(X, np.asarray(y))[1])[1])) == 1
+    pipeline = imblearn.pipeline.make_pipeline(SelectKBest(k=2), quick()).fit(X, y)
+    assert len(pipeline[-1].workers_) == 8
+
+
+USES = [
+    lambda X, answers: CrowdLabels(answers, range(len(X))),
+    lambda X, answers: quick(alpha=0).fit(X, answers),
+    lambda X, answers: DawidSkene().fit(answers),
+    lambda X, answers: krippendorff_alpha(answers),
+]
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("mark", ["None", "nan", -1])
+def test_a_long_table_is_checked_for_missing_marks(numbered, use, mark):
+    X, answers = numbered
+    labels = answers["label"]
+    if mark == -1:
+        labels = labels.map({"ant": 0, "bee": 1, "cat": 2})
+    answers = answers.assign(label=labels.mask(labels.index % 3 == 0, mark))
+    with pytest.warns(UserWarning, match=rf"isin\(\[{mark!r}\]\)") as caught:
+        use(X, answers)
+    assert len(caught) == 1
+    use(X, answers.astype({"label": "category"}))
+
+
+def test_marks_that_the_reader_accepted_are_not_doubted_again(tmp_path):
+    ANSWERS.replace("elk", "NA").to_csv(tmp_path / "a.csv", index=False)
+    answers = read_answers(tmp_path / "a.csv", missing="")
+    assert "NA" in CrowdLabels(answers, list("abc")).classes
+
+
+def test_only_positive_votes_are_refused_whatever_the_classes(numbered):
+    X, answers = numbered
+    answers = answers.assign(label=1)
+    with pytest.raises(ValueError, match="only 1 class.*negative answer"):
+        quick(classes=[0, 1]).fit(X, answers)

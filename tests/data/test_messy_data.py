@@ -56,7 +56,7 @@ def test_ids_with_several_levels(numbered):
         ([False, True], "bool", "b"),
         ([False, True], "boolean", "b"),
         ([False, True], "object", "b"),
-        (["NA", "None"], "str", "O"),
+        (["0", "False"], "str", "O"),
         (["no", "yes"], pd.CategoricalDtype(["yes", "unused", "no"]), "O"),
         ([-7, -1], "int8", "i"),
         ([3, 1_000_000], "Int64", "i"),

@@ -49,6 +49,7 @@ def test_follows_the_definition(ratings, level):
 def test_agrees_with_crowd_kit(shared, name):
     reference = pytest.importorskip("crowdkit.metrics.data").alpha_krippendorff
     answers = pd.read_csv(shared / "data" / name / "answers.csv")
+    answers = answers.drop_duplicates(["task", "worker"])
     assert krippendorff_alpha(answers).value == pytest.approx(reference(answers))
 
 
@@ -111,9 +112,29 @@ def test_one_task_says_nothing():
     assert krippendorff_alpha({"a": {"w1": 0, "w2": 1}}) == (0, -1, 1)
 
 
-def test_a_table_given_twice_is_pointed_out(ratings):
-    with pytest.warns(UserWarning, match="96 of the 192 answers .* themselves"):
-        krippendorff_alpha(pd.concat([ratings, ratings]))
+@pytest.mark.parametrize("level", LEVELS)
+def test_rows_sent_twice_change_nothing(ratings, level):
+    twice = pd.concat([ratings, ratings, ratings[:20]])
+    expected = krippendorff_alpha(ratings, level)
+    assert krippendorff_alpha(twice, level) == pytest.approx(expected)
+
+
+def test_guessers_who_answer_twice_agree_as_by_chance():
+    row = np.arange(8_000)
+    label = np.random.default_rng(0).integers(3, size=len(row))
+    _, low, high = krippendorff_alpha((row // 4, row % 2, label))
+    assert -0.04 < low < 0 < high < 0.04
+
+
+def test_interval_covers_with_a_rare_class():
+    rng, task, hits = np.random.default_rng(0), np.arange(300) // 3, []
+    for _ in range(200):
+        truth, guess = rng.random(100) < 0.03, rng.random(300) < 0.03
+        label = np.where(rng.random(300) < 0.8, truth[task], guess)
+        if label.any():
+            _, low, high = krippendorff_alpha((task, np.arange(300) % 3, label))
+            hits.append(low <= 0.8**2 <= high)
+    assert np.mean(hits) >= 0.9
 
 
 @pytest.mark.parametrize(

@@ -65,8 +65,7 @@ def test_ordered_classes_get_their_level():
 def test_doubts_are_said():
     lone = DawidSkene().fit(ANSWERS.drop_duplicates("task"))
     assert "undefined, because no task has two answers" in said(lone, None)
-    fitted = DawidSkene().fit(pd.concat([ANSWERS, ANSWERS[:200]]))
-    assert "200 of the 1,400 answers" in said(fitted, None)
+    fitted = DawidSkene().fit(ANSWERS)
     assert "does not look random" in said(fitted, TRUTH[TRUTH == 0])
     text = said(fitted, AUDIT, AUDIT.index)
     assert "none is left as a random sample" in text

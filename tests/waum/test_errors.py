@@ -21,7 +21,7 @@ from waum_sklearn import CrowdLabels
         (lambda a: pd.concat([a, a["label"]], axis=1), "several columns named 'label'"),
         (lambda a: with_rows(a, ("t99", "w0", "ant")), "X lacks: 't99'.*isin"),
         (lambda a: a.assign(task=a.index // 3), "X lacks.*type integer.*astype"),
-        (lambda a: a.assign(label="ant"), "only 1 class, 'ant'.*classes="),
+        (lambda a: a.assign(label="ant"), "only 1 class, 'ant'.*negative answer"),
         (lambda a: with_rows(a, (None, "w0", "ant")), "task id is missing in rows 270"),
         (lambda a: with_rows(a, ("t0", "", "ant")), "worker id is missing.*270.*Fill"),
         (lambda a: a.assign(label=a.index / 7), "continuous.*'t0'.*pd.cut"),
@@ -169,7 +169,6 @@ def test_cure_for_mixed_labels_makes_no_class_of_the_missing_ones(named):
     ("module", "labels", "cure"),
     [
         (None, {0: {"u": "a", "v": "b", "w": "b"}}, {"alpha": 0}),
-        (None, ["b"] * 4, {"classes": ["a", "b"]}),
         (nn.Linear(4, 3), ["b", "b", "c", "c"], {"classes": ["a", "b", "c"]}),
     ],
 )

@@ -86,9 +86,12 @@ def test_a_class_may_be_missing_from_a_fold_or_from_all(numbered):
 
 
 def test_labels_of_a_single_class_are_predicted(numbered):
-    est = quick(feature_model=LogisticRegression(), classes=[0, 1])
-    est.fit(numbered[0], np.ones(90, dtype=int))
-    assert_array_equal(est.predict_proba(numbered[0][:2]), [[0, 1], [0, 1]])
+    est = quick(feature_model=LogisticRegression())
+    answers = numbered[1]
+    answers = answers.assign(label=np.minimum(answers.index, 1))
+    est.fit(numbered[0], CrowdLabels(answers, range(90)))
+    with pytest.warns(UserWarning, match="no task's majority vote"):
+        assert_array_equal(est.predict_proba(numbered[0][:2]), [[0, 1], [0, 1]])
 
 
 @pytest.mark.parametrize(

@@ -95,8 +95,7 @@ class Answers:
     def with_classes(self, classes: np.ndarray) -> "Answers":
         """Renumber the labels after `classes`, which must hold all that were given."""
         position = find_classes(self.classes, classes)
-        label, gold = self.votes.label, self.votes.gold
-        given = np.unique(label if gold is None else np.append(label, gold[gold >= 0]))
+        label, gold, given = self.votes.label, self.votes.gold, self._used_classes()
         if (unknown := position[given] < 0).any():
             raise ValueError(
                 f"The labels {some(self.classes[given[unknown]])} are not among the "
@@ -129,9 +128,18 @@ class Answers:
         if len(self.classes) < 2:
             raise ValueError(
                 f"The answers hold only 1 class, {some(self.classes)}, and at least 2 "
-                "are needed. Check the label column, or list all the classes with "
-                "WAUMAggregator(classes=...)."
+                "are needed. Check the label column. If only the positive votes were "
+                "recorded, add a negative answer for each task that a worker saw and "
+                "left unmarked."
             )
+
+    def without_unused_classes(self) -> "Answers":
+        """Forget the classes that are no answer and no known label here."""
+        return self.with_classes(self.classes[self._used_classes()])
+
+    def _used_classes(self) -> np.ndarray:
+        label, gold = self.votes.label, self.votes.gold
+        return np.unique(label if gold is None else np.append(label, gold[gold >= 0]))
 
     def require_an_answer(self) -> None:
         """Refuse a selection of tasks that are all unanswered."""

@@ -1,5 +1,6 @@
 """Answers in a form that scikit-learn can split."""
 
+import inspect
 import re
 from collections import Counter
 from collections.abc import Iterator, KeysView, Mapping
@@ -13,7 +14,7 @@ from .._storage._format import Stored, public
 from .._utils._messages import some, warn
 from ._answers import Answers, check_task_ids, to_index
 from ._gold import with_gold
-from ._missing import like_missing
+from ._missing import MARKS_CHECKED, missing_marks, report_missing_marks
 from ._table import is_missing, refuse_dask, to_frame, with_integer_keys
 
 _CELLS_JUDGED = 20_000
@@ -68,6 +69,7 @@ class CrowdLabels(Stored):
         self._answers = Answers.encode(
             to_frame(with_integer_keys(answers, tasks)), tasks
         )
+        report_missing_marks(answers, self._answers.classes)
         if gold is not None:
             self._answers = with_gold(self._answers, gold)
 
@@ -115,9 +117,15 @@ class CrowdLabels(Stored):
             gold = pd.Series(gold, dtype=object)
             gold = gold[~gold.isin(marks)]
         _report_id_columns(table)
-        self = cls((tasks, workers, cells.iloc[given]), table.index, gold)
-        if missing is None:
-            _report_missing_marks(self.classes.tolist())
+        answers = to_frame((tasks, workers, cells.iloc[given]))
+        answers.attrs[MARKS_CHECKED] = True
+        self = cls(answers, table.index, gold)
+        if missing is None and (marks := missing_marks(self.classes)):
+            warn(
+                f"{some(marks)} counts as a class, but looks like a missing answer. If "
+                f"it is one, give missing={marks[0]!r}; if it is a class, say so with "
+                "missing=np.nan."
+            )
         return self
 
     @property
@@ -183,6 +191,7 @@ class CrowdLabels(Stored):
         return iter(np.asarray(self))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        _refuse_samplers()
         votes = self._answers.votes
         if (unanswered := ~votes.is_labelled).any():
             raise ValueError(
@@ -222,13 +231,20 @@ def _report_id_columns(table: pd.DataFrame) -> None:
             )
 
 
-def _report_missing_marks(classes: list[Any]) -> None:
-    spelled = {str(name): name for name in classes}
-    if marks := [spelled[text] for text in like_missing(spelled)]:
-        warn(
-            f"{some(marks)} counts as a class, but looks like a missing answer. If it "
-            f"is one, give missing={marks[0]!r}; if it is a class, say so with "
-            "missing=np.nan."
+def _refuse_samplers() -> None:
+    """Stop a sampler from passing on the majority vote as if it were the answers.
+
+    What comes out of one cannot be told from plain labels, so this looks at who asks.
+    """
+    frame, callers = inspect.currentframe(), (__name__, "numpy.", "sklearn.")
+    while frame and frame.f_globals.get("__name__", "").startswith(callers):
+        frame = frame.f_back
+    if frame and frame.f_globals.get("__name__") == "imblearn.base":
+        raise ValueError(
+            "A sampler would keep only each task's majority vote, and lose the "
+            "answers. Let it resample the aggregated labels instead: WAUMAggregator("
+            "feature_model=imblearn.pipeline.make_pipeline(sampler, classifier)). If "
+            "the majority vote is what you want, pass np.asarray(y)."
         )
 
 

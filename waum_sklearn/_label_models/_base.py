@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers
 from .._data._crowd_labels import to_answers
+from .._data._missing import report_missing_marks
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
 from .._storage._format import Stored
@@ -29,11 +30,14 @@ def to_shards(answers: Any, classes: np.ndarray | None = None) -> ShardedAnswers
     if is_dask_frame(answers):
         from .._dask._encode import encode
 
-        return encode(answers, classes)
-    answers = to_answers(answers)
-    if classes is not None:
-        answers = answers.with_classes(classes)
-    return ShardedAnswers.of(answers)
+        sharded: ShardedAnswers = encode(answers, classes)
+    elif classes is None:
+        sharded = ShardedAnswers.of(to_answers(answers))
+    else:
+        sharded = ShardedAnswers.of(to_answers(answers).with_classes(classes))
+    if classes is None:
+        report_missing_marks(answers, sharded.roster.classes)
+    return sharded
 
 
 class LabelEstimator(Stored, ReportsMixin, BaseEstimator):

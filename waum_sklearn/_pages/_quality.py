@@ -108,12 +108,11 @@ def _measure_agreement(summary: FitSummary) -> tuple[str, Estimate | None, str |
         level = "ordinal"
     else:
         level = "nominal"
+    workers = answers.workers.to_flat_index()
     try:
         alpha = _agreement.agreement(
-            votes.task, votes.label, values, level, _CONFIDENCE
+            votes.task, votes.worker, votes.label, workers, values, level, _CONFIDENCE
         )
     except _agreement.UndefinedAgreementError as error:
         return level, None, str(error)
-    workers = answers.workers.to_flat_index()
-    repeats = _agreement.describe_repeats(votes.task, votes.worker, workers, 0.1)
-    return level, alpha, repeats
+    return level, alpha, None

@@ -12,6 +12,7 @@ from typing import Any
 
 import pandas as pd
 
+from .._data._missing import MARKS_CHECKED
 from .._data._table import COLUMNS
 from .._utils._messages import some, warn
 from ._adapters import is_label_studio
@@ -148,7 +149,9 @@ def read_exports(paths: list[Path], request: Request) -> Exports:
     for message in dict.fromkeys([*doubts, *remarks(rows, files, request)]):
         warn(message)
     kept = rows.columns.intersection([*COLUMNS, "gold", "text"])
-    return Exports(rows[kept].reset_index(drop=True), files[0].columns)
+    rows = rows[kept].reset_index(drop=True)
+    rows.attrs[MARKS_CHECKED] = True
+    return Exports(rows, files[0].columns)
 
 
 @contextmanager

@@ -16,6 +16,7 @@ from sklearn.utils.validation import validate_data
 from .._data._alignment import Aligned, align
 from .._data._answers import find_classes, sorted_classes
 from .._data._features import Features, require_finite
+from .._data._missing import report_missing_marks
 from .._data._table import in_memory
 from .._data._votes import Votes
 from .._label_models._consensus._estimator import Consensus
@@ -86,7 +87,10 @@ def check_fit_data(estimator: Any, X: Any, y: Any) -> tuple[Features, Aligned]:
         classes = sorted_classes(estimator.classes)
         _refuse_recoded_labels(y, aligned.answers.classes, classes)
         aligned = replace(aligned, answers=aligned.answers.with_classes(classes))
-    aligned.answers.require_fittable()
+    else:
+        report_missing_marks(y, aligned.answers.classes)
+    # A network that has seen one class predicts it for everything.
+    aligned.answers.without_unused_classes().require_fittable()
     n_classes = aligned.answers.votes.n_classes
     require(
         estimator.margin != "yang" or estimator.top_k < n_classes,

@@ -9,9 +9,10 @@ from scipy import sparse, stats
 
 from .._data._answers import find_classes
 from .._data._crowd_labels import CrowdLabels, to_answers
+from .._data._missing import report_missing_marks
 from .._data._table import ANONYMOUS, checked_labels, labelled_rows, to_frame
 from .._utils._arrays import divide
-from .._utils._messages import some, warn
+from .._utils._messages import some
 from .._utils._parameters import one_of
 from ._intervals import CONFIDENCE, Estimate
 
@@ -28,8 +29,9 @@ def krippendorff_alpha(
     """Measure how far the answers to a task agree: 1 if always, 0 if as by chance.
 
     Alpha is ``1 - observed / expected``, the mean distance between two answers to
-    one task over that between any two. Tasks with a single answer are left out. A
-    worker's repeated answers each count, as do anonymous ones.
+    one task over that between any two. Tasks with a single worker are left out. A
+    worker's repeated answers to a task count as one, and are not compared with each
+    other. Anonymous answers each count.
 
     Parameters
     ----------
@@ -52,7 +54,7 @@ def krippendorff_alpha(
     Raises
     ------
     ValueError
-        If no task has two answers, or if all such answers are the same.
+        If no task has answers of two workers, or if all such answers are the same.
 
     Examples
     --------
@@ -73,16 +75,17 @@ def krippendorff_alpha(
         table["label"] if is_measured else checked_labels(table)
     )
     values = None if level == "nominal" else _values(np.asarray(classes), order, level)
-    estimate = agreement(task, label, values, level, confidence)
+    if not is_measured:
+        report_missing_marks(answers, np.asarray(classes))
     worker, workers = pd.factorize(table["worker"])
-    if doubt := describe_repeats(task, worker, workers, from_share=0.5):
-        warn(doubt)
-    return estimate
+    return agreement(task, worker, label, workers, values, level, confidence)
 
 
 def agreement(
     task: np.ndarray,
+    worker: np.ndarray,
     label: np.ndarray,
+    workers: pd.Index,
     values: np.ndarray | None,
     level: str,
     confidence: float,
@@ -91,23 +94,34 @@ def agreement(
     if values is not None:
         values, merged = np.unique(values, return_inverse=True)
         label = merged[label]
-    tally = sparse.csr_array((np.ones(len(task)), (task, label)))
-    tally = tally[np.flatnonzero(tally.sum(axis=1) > 1)]
+    shares, of_task = _worker_shares(task, worker, label, workers)
+    tally = of_task @ shares
     given = np.flatnonzero(tally.sum(axis=0))
-    tally = tally[:, given]
-    sizes, totals = tally.sum(axis=1), tally.sum(axis=0)
+    tally, shares = tally[:, given], shares[:, given]
+    sizes, totals = of_task.sum(axis=1), tally.sum(axis=0)
     if len(given) < 2:
-        reason = "the answers to compare are all the same"
+        reason = (
+            "the answers to compare are all the same"
+            if len(sizes)
+            else "no task has two answers by different workers"
+        )
         raise UndefinedAgreementError(
-            "The workers' agreement is undefined, because "
-            f"{reason if len(sizes) else 'no task has two answers'}."
+            f"The workers' agreement is undefined, because {reason}."
         )
     if level == "ordinal":
         values = totals.cumsum() - totals / 2
     elif values is not None:
         values = values[given] - values[given[0]]  # Large values would lose digits.
-    within, to_all = _distances(tally, values)
-    observed, n = within / (sizes - 1), sizes.sum()
+    n = sizes.sum()
+    if values is None:
+        from_class, farthest = n - totals, 1.0
+    else:
+        values = values - values @ totals / n
+        from_class, farthest = n * values**2 + totals @ values**2, np.ptp(values) ** 2
+    own = of_task @ _distances_within(shares, values)
+    within = (_distances_within(tally, values) - own).clip(min=0)
+    to_all = tally @ from_class - own
+    observed = within / (sizes - 1)
     ratio = (n - 1) * observed.sum() / to_all.sum()
     if len(sizes) == 1:
         return Estimate(float(1 - ratio), -1.0, 1.0)
@@ -119,44 +133,43 @@ def agreement(
     variance = (len(sizes) - 1) * without.var()
     # Like a count's, the variance grows with the ratio. One more answer that dissents
     # as far as it can gives it a slope even where none does.
-    dissent = (
-        2 * (n - 1) * (1 if values is None else np.ptp(values) ** 2) / to_all.sum()
-    )
+    dissent = 2 * (n - 1) * farthest / to_all.sum()
     slope = (variance + dissent**2) / (ratio + dissent)
-    shift = stats.t.isf((1 - confidence) / 2, len(sizes) - 1) ** 2 * slope / 2
+    t_squared = stats.t.isf((1 - confidence) / 2, len(sizes) - 1) ** 2
+    shift = t_squared * slope / 2
     margin = np.sqrt(shift * (2 * ratio + shift))
-    ratios = ratio, ratio + shift + margin, min(ratio + shift - margin, ratio)
+    # A sample may also lack the few tasks on which all agree on a rare class. As in
+    # Wilson's interval, the upper end allows for t squared of them.
+    unseen = t_squared * sizes.mean()
+    gain = 1 - (1 + unseen / n) / (1 + 2 * unseen * from_class.max() / to_all.sum())
+    fall = min(np.hypot(margin - shift, ratio * max(gain, 0)), ratio)
+    ratios = ratio, ratio + shift + margin, ratio - fall
     return Estimate(*np.clip(1 - np.array(ratios), -1, 1).tolist())
 
 
-def describe_repeats(
-    task: np.ndarray, worker: np.ndarray, workers: pd.Index, from_share: float
-) -> str:
-    """Point out workers' repeats, `from_share` of the compared answers and up."""
-    named = ~workers.isin([ANONYMOUS])[worker]
-    pairs = task[named].astype(np.int64) * len(workers) + worker[named]
-    n_repeats = len(pairs) - len(pd.unique(pairs))
-    if n_repeats < from_share * np.count_nonzero(np.bincount(task)[task] > 1):
-        return ""
-    return (
-        f"{n_repeats:,} of the {len(task):,} answers come from a worker who had "
-        "answered that task already, so the agreement in part compares workers "
-        "with themselves."
-    )
+def _worker_shares(
+    task: np.ndarray, worker: np.ndarray, label: np.ndarray, workers: pd.Index
+) -> tuple[sparse.csr_array, sparse.csr_array]:
+    """Give a row of class shares per task and worker, and the rows of each task.
+
+    Only the tasks with several workers are listed.
+    """
+    pair = task.astype(np.int64) * len(workers) + worker
+    anonymous = np.flatnonzero(workers.isin([ANONYMOUS])[worker])
+    pair[anonymous] = -1 - anonymous
+    row = pd.factorize(pair)[0]
+    weight = 1 / np.bincount(row)[row]
+    shares = sparse.csr_array((weight, (row, label)))
+    of_task = sparse.csr_array((np.ones(len(row), bool), (task, row))).astype(float)
+    return shares, of_task[np.flatnonzero(of_task.sum(axis=1) > 1)]
 
 
-def _distances(
-    tally: sparse.csr_array, values: np.ndarray | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Sum the distances from each task's answers to its own, and to all answers."""
-    sizes, totals = tally.sum(axis=1), tally.sum(axis=0)
-    n = sizes.sum()
+def _distances_within(tally: sparse.csr_array, values: np.ndarray | None) -> np.ndarray:
+    """Sum the distances between the answers that each row of `tally` counts."""
+    sizes = tally.sum(axis=1)
     if values is None:
-        return sizes**2 - tally.power(2).sum(axis=1), sizes * n - tally @ totals
-    values = values - values @ totals / n
-    sums, squares = tally @ values, tally @ values**2
-    within = 2 * (sizes * squares - sums**2)
-    return within.clip(min=0), n * squares + sizes * squares.sum()
+        return sizes**2 - tally.power(2).sum(axis=1)
+    return 2 * (sizes * (tally @ values**2) - (tally @ values) ** 2)
 
 
 def _read(answers: Any) -> tuple[pd.DataFrame, Sequence[Any] | None]:
