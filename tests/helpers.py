@@ -1,8 +1,12 @@
 import pandas as pd
+import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
 from waum_sklearn import WAUMAggregator
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def quick(module=None, **params):

@@ -339,3 +339,16 @@ def test_order_and_groups_that_cannot_apply(arguments, message):
     write("groups.csv", "worker,group\nw0,a\nw0,b\n")
     with pytest.raises(SystemExit, match=message):
         waum(arguments)
+
+
+def test_failure_of_the_gpu_is_one_line_and_other_faults_are_not_hidden(monkeypatch):
+    def fail(*args):
+        raise RuntimeError(message)
+
+    monkeypatch.setattr(WAUMAggregator, "fit", fail)
+    message = "CUDA error: out of memory\nCompile with TORCH_USE_CUDA_DSA"
+    with pytest.raises(SystemExit, match="--device cpu.*out of memory$"):
+        waum("--features features.csv")
+    message = "a fault of ours"
+    with pytest.raises(RuntimeError, match=message):
+        waum("--features features.csv")

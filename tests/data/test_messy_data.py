@@ -108,11 +108,12 @@ def test_worker_with_one_answer_and_worker_who_shares_no_task(named, smoothing):
 
 @both_smoothings
 @pytest.mark.filterwarnings("ignore:Pruning took")
+@pytest.mark.filterwarnings("ignore:Pruning took")
 def test_worker_and_class_that_pruning_empties(named, smoothing):
     X, answers = named
     answers = with_rows(answers[answers["task"] != "t0"], ("t0", "odd", "zebra"))
     X.loc["t0"] = X.loc["t1"]
-    est = fit_soundly(X, answers, smoothing, lr=0.03, max_epochs=20)
+    est = fit_soundly(X, answers, smoothing, lr=0.03, max_epochs=20, prune_by="global")
     assert est.task_report().loc["t0", ["pruned", "label"]].tolist() == [True, "zebra"]
     assert est.dawid_skene_.class_prior_[-1] == 0
     row_sums = est.dawid_skene_.confusion_matrix("odd").sum(axis=1)

@@ -38,3 +38,15 @@ def test_strips_join_into_the_upright_image(tmp_path, monkeypatch, mode, suffix)
     monkeypatch.setattr(_image_files, "WORKING_SIDE", 30)
     assert_array_equal(open_rgb(path), expected)
     assert_allclose(open_rgb(path, 30), np.asarray(expected.reduce(3), int), atol=1)
+
+
+@pytest.mark.parametrize("suffix", ["png", "webp", "jpg"])
+def test_broken_exif_leaves_the_pixels_readable(tmp_path, suffix):
+    exif, path = Image.Exif(), tmp_path / f"a.{suffix}"
+    exif[0x0112], exif[0x010F] = 1, "maker"
+    whole, rng = exif.tobytes(), np.random.default_rng(0)
+    cut_short = [whole[:size] for size in range(7, len(whole))]
+    garbled = [whole[:size] + rng.bytes(20) for size in range(6, len(whole))]
+    for block in cut_short + garbled:
+        Image.new("RGB", (4, 4), "white").save(path, exif=block)
+        assert_array_equal(open_rgb(path), 255)

@@ -175,6 +175,7 @@ def test_stored_encoder_is_builtins_and_needs_no_folder(tmp_path, kind, save, ca
 
 
 def test_encoder_of_format_1_keeps_its_rules_and_its_own_cache(tmp_path):
+    pytest.importorskip("kernels")  # the sample names it
     try:
         old = pickle.loads((FOLDER / "1/image_encoder.pkl").read_bytes())
     except AttributeError:
@@ -202,3 +203,34 @@ def test_defaults_of_torch_change_nothing(tmp_path, kind, default):
     expected = encoder.fit_transform(X)
     with default_of_torch(default):
         assert_allclose(encoder.fit_transform(X), expected, atol=1e-6)
+
+
+def test_model_with_no_padding_token(tmp_path):
+    config = transformers.GPT2Config(vocab_size=8, n_embd=8, n_layer=1, n_head=1)
+    words = transformers.AutoTokenizer.from_pretrained(save_text_model(tmp_path / "a"))
+    transformers.GPT2Model(config).save_pretrained(tmp_path / "b")
+    words.backend_tokenizer.no_padding()
+    words = transformers.PreTrainedTokenizerFast(
+        tokenizer_object=words.backend_tokenizer
+    )
+    assert words.pad_token is None
+    words.save_pretrained(tmp_path / "b")
+    encoder = TextEncoder(tmp_path / "b").fit()
+    alone = [encoder.transform([text])[0] for text in TEXTS]
+    assert_allclose(encoder.transform(TEXTS), alone, atol=1e-5)
+
+
+def test_failed_load_gives_its_whole_cause(tmp_path):
+    (save_text_model(tmp_path) / "config.json").write_text('{"model_type": "unheard"}')
+    with pytest.raises(ValueError, match="could not be loaded") as caught:
+        TextEncoder(tmp_path).fit()
+    cause = str(caught.value.__cause__).strip()
+    assert "\n" in cause
+    assert cause in str(caught.value)
+
+
+def test_encoder_stored_for_a_gpu_falls_back_to_the_cpu(tmp_path):
+    encoder = TextEncoder(save_text_model(tmp_path), device="cpu").fit()
+    expected = encoder.transform(TEXTS)
+    stored = pickle.dumps(encoder.set_params(device="cuda:99"))
+    assert_array_equal(pickle.loads(stored).transform(TEXTS), expected)

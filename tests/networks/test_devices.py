@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import assert_same_fit, quick
+from helpers import assert_same_fit, needs_gpu, quick
 from numpy.testing import assert_allclose
 from scipy import sparse
 from torch import nn
@@ -16,6 +16,7 @@ from torch_defaults import default_of_torch
 
 from waum_sklearn import CrowdLabels
 from waum_sklearn._networks import _resident
+from waum_sklearn._utils._devices import resolve_device
 
 Pair = namedtuple("Pair", "name tensor")
 
@@ -28,6 +29,47 @@ def test_gpu_with_an_old_driver_is_not_used(numbered, monkeypatch):
     assert_allclose(*(e.predict_proba(numbered[0]) for e in (est, expected)))
     with pytest.raises(ValueError, match="a CUDA device that is here"):
         quick(device="cuda").fit(*numbered)
+
+
+def test_gpu_that_torch_has_no_kernels_for_is_not_used(monkeypatch):
+    def fail(*args, **kwargs):
+        raise RuntimeError("CUDA error: no kernel image is available for execution")
+
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch, "ones", fail)
+    assert resolve_device("auto") == torch.device("cpu")
+
+
+@needs_gpu
+def test_auto_takes_a_gpu_that_works():
+    assert resolve_device("auto").type == "cuda"
+
+
+def test_cudnn_is_deterministic_only_while_training(numbered, monkeypatch):
+    cudnn, seen = torch.backends.cudnn, set()
+    monkeypatch.setattr(cudnn, "benchmark", True)
+    layer = nn.Linear(4, 3)
+    layer.register_forward_hook(
+        lambda *_: seen.add((cudnn.deterministic, cudnn.benchmark))
+    )
+    quick(layer).fit(*numbered)
+    assert seen == {(True, False)}
+    assert (cudnn.deterministic, cudnn.benchmark) == (False, True)
+
+
+@needs_gpu
+def test_with_alpha_equals_a_fresh_fit_of_convolutions_on_a_gpu(numbered, monkeypatch):
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    y = CrowdLabels(numbered[1], range(90))
+    X = np.random.default_rng(0).normal(size=(90, 3, 32, 32)).astype(np.float32)
+    X += numbered[0][:, :3, None, None] / 10
+    layers = nn.Conv2d(3, 64, 3), nn.ReLU(), nn.Conv2d(64, 64, 3), nn.Flatten()
+    cnn = nn.Sequential(*layers, nn.Linear(64 * 28 * 28, 3))
+    est = quick(cnn, device="cuda", lr=1e-4).fit(X, y).with_alpha(0.2, X)
+    fresh = quick(cnn, device="cuda", lr=1e-4, alpha=0.2).fit(X, y)
+    assert_same_fit(est, fresh, atol=0)
+    assert_allclose(est.predict_proba(X), fresh.predict_proba(X), rtol=0, atol=1e-6)
 
 
 @pytest.mark.parametrize("default", [torch.float64, torch.bfloat16, "meta"])

@@ -245,8 +245,7 @@ def test_no_step_reads_a_value_back_from_the_device(numbered):
 
 @pytest.mark.filterwarnings("ignore:The features carry no signal")
 def test_dask_cluster_gives_the_results_of_a_serial_run(crowd):
-    from distributed import Client, LocalCluster
-
+    distributed = pytest.importorskip("distributed")
     X, y = crowd
 
     def run(n_jobs):
@@ -255,7 +254,10 @@ def test_dask_cluster_gives_the_results_of_a_serial_run(crowd):
         return search.fit(X, y).cv_results_["mean_test_score"], est.fit(X, y)
 
     options = {"host": "127.0.0.1", "dashboard_address": None, "threads_per_worker": 1}
-    with LocalCluster(n_workers=2, **options) as cluster, Client(cluster) as client:
+    with (
+        distributed.LocalCluster(n_workers=2, **options) as cluster,
+        distributed.Client(cluster) as client,
+    ):
         with joblib.parallel_config(backend="dask"):
             scores, est = run(n_jobs=-1)
         workers = client.run(

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import assert_same_fit, quick
+from helpers import assert_same_fit, needs_gpu, quick
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.datasets import load_digits
@@ -30,8 +30,6 @@ from skorch.helper import predefined_split
 from torch import nn
 
 from waum_sklearn.datasets import make_crowd
-
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class Spy(nn.Module):

@@ -42,6 +42,8 @@ def reloaded(value):
 )
 def load(request):
     def load(sample):
+        if sample == "1/image_encoder":
+            pytest.importorskip("kernels")  # the sample names it
         try:
             return request.param(pickle.loads((FOLDER / f"{sample}.pkl").read_bytes()))
         except AttributeError as error:

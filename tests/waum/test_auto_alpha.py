@@ -115,15 +115,16 @@ def hidden_class(size):
 def test_no_cut_that_takes_most_of_a_class_is_tried():
     X, truth = hidden_class(45)
     params = {"feature_model": KNeighborsClassifier(1), "margin": "pleiss"}
-    est = quick(alpha="auto", **params).fit(X, truth)
+    est = quick(alpha="auto", prune_by="global", **params).fit(X, truth)
     assert est.alpha_scores_.index.tolist() == [0, 0.05]
     assert est.kept_[truth == 2].mean() > 0.5
     assert len(est.set_params(prune_by="class").fit(X, truth).alpha_scores_) == 4
 
 
 def test_nothing_is_pruned_if_every_cut_takes_most_of_a_class():
+    est = quick(alpha="auto", margin="pleiss", prune_by="global")
     with pytest.warns(UserWarning, match="even 5% .* prune_by='class'"):
-        est = quick(alpha="auto", margin="pleiss").fit(*hidden_class(9))
+        est.fit(*hidden_class(9))
     assert not est.pruned_.any()
     assert "How the share was chosen" not in html_report(est)
 

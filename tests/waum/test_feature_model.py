@@ -15,6 +15,7 @@ from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.ensemble import (
     HistGradientBoostingClassifier,
     RandomForestClassifier,
+    StackingClassifier,
     VotingClassifier,
 )
 from sklearn.frozen import FrozenEstimator
@@ -35,6 +36,7 @@ CLASSIFIERS = {
     "no weights": KNeighborsClassifier(),
     "only zeros and ones": DecisionTreeClassifier(),
     "pipeline": make_pipeline(StandardScaler(), LogisticRegression()),
+    "default stack": StackingClassifier([("a", DecisionTreeClassifier())], cv=2),
     "a member without weights": VotingClassifier(
         [("a", KNeighborsClassifier()), ("b", LogisticRegression())], voting="soft"
     ),
@@ -203,3 +205,32 @@ def test_logistic_regression_labels_labelme(load_set):
     est = WAUMAggregator(aggregation="posterior", feature_model=model, random_state=0)
     labels = est.fit_predict(X[train].astype("float32"), answers)
     assert np.mean(labels == tasks["truth"][train]) >= 0.85
+
+
+class TakesCodes(LogisticRegression):
+    """Like XGBoost, it refuses any classes but 0, 1, ..."""
+
+    def fit(self, X, y, sample_weight=None):
+        if set(y) != set(range(len(set(y)))):
+            raise ValueError("Invalid classes")
+        return super().fit(X, y, sample_weight)
+
+
+@pytest.mark.parametrize("aggregation", ["weighted", "posterior"])
+def test_classifier_that_takes_only_codes(numbered, aggregation):
+    X, answers = numbered
+    params = {"classes": ["ant", "ape", "bee", "cat"], "aggregation": aggregation}
+    expected = quick(feature_model=LogisticRegression(), **params).fit(X, answers)
+    est = quick(feature_model=TakesCodes(), **params).fit(X, answers)
+    est = pickle.loads(pickle.dumps(est))
+    for given in (None, answers):
+        assert_allclose(*(e.predict_proba(X, answers=given) for e in (est, expected)))
+
+
+def test_pipeline_with_a_sampler(numbered):
+    imblearn = pytest.importorskip("imblearn")
+    sampler = imblearn.under_sampling.RandomUnderSampler()
+    model = imblearn.pipeline.make_pipeline(sampler, LogisticRegression())
+    est = quick(feature_model=model).fit(*numbered)
+    assert len(est.feature_model_[0].sample_indices_) < est.kept_.sum()
+    assert np.mean(est.predict(numbered[0]) == est.labels_) > 0.85

@@ -29,6 +29,7 @@ def test_all_steps_match_the_formulas(margin, top_k, batch_by, smoothing):
     est = quick(
         zero_linear(3, N_CLASSES).double(),
         alpha=0.2,
+        prune_by="global",
         margin=margin,
         top_k=top_k,
         optimizer=torch.optim.SGD,
@@ -76,7 +77,7 @@ def test_ties_never_change_the_number_pruned(numbered, alpha, count):
     X, answers = numbered
     # In a single step from zero weights, every margin is zero.
     est = quick(zero_linear(4, 3), alpha=alpha, max_epochs=1, batch_size=-1)
-    est.fit(X, answers)
+    est.set_params(prune_by="global").fit(X, answers)
     assert not est.waum_.any()
     assert_array_equal(np.flatnonzero(est.pruned_), range(count))
     assert_array_equal(est.kept_, ~est.pruned_)

@@ -123,7 +123,6 @@ def test_with_alpha_and_parallel_folds_equal_a_plain_fit(crowd):
 
 
 @pytest.mark.filterwarnings("ignore:The features carry no signal")
-@pytest.mark.filterwarnings("ignore:Pruning took")
 @pytest.mark.parametrize("n_tasks", [2, 3, 6])
 def test_tiny_data_follows_its_unanimous_answers(n_tasks):
     labels = np.arange(n_tasks) % 2

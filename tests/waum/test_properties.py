@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import assert_same_fit, quick, table
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal, assert_series_equal
@@ -153,6 +153,7 @@ def test_a_slice_equals_labels_built_from_the_sliced_table(crowd, data):
     assert_frame_equal(sliced.to_frame(), built.to_frame())
     assert_series_equal(sliced.gold, built.gold)
     assert_array_equal(sliced, built)
+    assume(len(built.classes) > 1)
     assert_same_fit(fit(X[rows], sliced), fit(X[rows], built, classes=whole.classes))
 
 

@@ -73,7 +73,6 @@ def test_answers_reach_predict_through_a_pipeline(named):
 
 @pytest.mark.usefixtures("routing")
 @pytest.mark.parametrize("in_pipeline", [False, True])
-@pytest.mark.filterwarnings("ignore:Pruning took")
 def test_search_over_alpha_without_true_labels(named, in_pipeline):
     X, answers = named
     est = make_pipeline(StandardScaler(), quick()) if in_pipeline else quick()
@@ -99,7 +98,6 @@ def test_search_over_module_and_dawid_skene_settings(named):
     assert net_params == {"module__dropout": 0.0}
 
 
-@pytest.mark.filterwarnings("ignore:Pruning took")
 def test_search_with_one_row_per_answer(numbered):
     X, answers = numbered
     search = GridSearchCV(quick(), {"alpha": [0.95, 0]}, cv=GroupKFold(3))

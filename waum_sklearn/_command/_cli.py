@@ -22,6 +22,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
         {"run": _run, "predict": _predict, "demo": _demo}[command](flags)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         sys.exit(f"waum: error: {in_flags(str(error)) or repr(error)}")
+    except RuntimeError as error:
+        # torch has no one class for the errors of CUDA, cuDNN and cuBLAS.
+        cause = str(error).strip().partition("\n")[0]
+        if "CUDA" not in cause and "cuDNN" not in cause:
+            raise
+        sys.exit(
+            "waum: error: The GPU failed. Free its memory, or give --device cpu. "
+            f"The cause: {cause}"
+        )
     except KeyboardInterrupt:
         print("waum: interrupted", file=sys.stderr)
         sys.exit(_INTERRUPTED)

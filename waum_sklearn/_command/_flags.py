@@ -244,9 +244,10 @@ def _add_method(run: ArgumentParser) -> None:
     )
     group.add_argument(
         "--prune-by",
-        choices=["global", "class"],
-        default="global",
-        help="prune that share of all the tasks (the default), or of each class",
+        choices=["auto", "global", "class"],
+        default="auto",
+        help="prune that share of all the tasks (global), of all but sparing rare "
+        "classes (auto, the default), or of each class",
     )
     group.add_argument(
         "--margin",

@@ -1,8 +1,8 @@
 """Any scikit-learn classifier as a `FeatureModel`."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,7 @@ class Classifier:
     estimator: Any
     classes: np.ndarray
     layout: FrameLayout | None
+    numbered: np.ndarray | None = None  # the classes that it knows as 0, 1, ...
 
     def fit(
         self, X: Features, rows: np.ndarray, probas: np.ndarray, seed: int
@@ -40,17 +41,21 @@ class Classifier:
         labels, weights = probas.argmax(axis=1)[rows], probas.max(axis=1)[rows]
         # Most classifiers refuse a single class.
         estimator = clone(self.estimator) if np.ptp(labels) else DummyClassifier()
-        unseeded = [
-            name
-            for name, value in estimator.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and value is None
-        ]
-        estimator.set_params(**dict.fromkeys(unseeded, seed))
+        estimator.set_params(**dict.fromkeys(_unset(estimator, "random_state"), seed))
         name = _weight_argument(estimator)
         # A mean of 1 keeps the meaning of a penalty such as C.
         arguments = {name: weights / weights.mean()} if name else {}
+        features = self._rows(X, rows)
         with config_context(enable_metadata_routing=False), self._explained(labels):
-            estimator.fit(self._rows(X, rows), self.classes[labels], **arguments)
+            try:
+                # Its own settings, such as class_weight, may name the classes.
+                estimator.fit(features, self.classes[labels], **arguments)
+            except ValueError as error:
+                numbered, codes = np.unique(labels, return_inverse=True)
+                with suppress(ValueError):  # XGBoost takes only such codes
+                    estimator = clone(estimator).fit(features, codes, **arguments)
+                    return replace(self, estimator=estimator, numbered=numbered)
+                raise error
         own = np.asarray(estimator.classes_)
         if (find_classes(own, self.classes) < 0).any():
             raise ValueError(
@@ -78,7 +83,9 @@ class Classifier:
     def predict_rows(self, X: Features, rows: np.ndarray, device: Any) -> np.ndarray:
         """Give the probabilities of all the classes; 0 for one that it never saw."""
         proba = np.zeros((len(rows), len(self.classes)))
-        seen = find_classes(np.asarray(self.estimator.classes_), self.classes)
+        seen = self.numbered
+        if seen is None:
+            seen = find_classes(np.asarray(self.estimator.classes_), self.classes)
         for block in row_blocks(len(rows), 1, rows_within(X, 2**24)):
             features = self._rows(X, rows[block])
             proba[block, seen] = self.estimator.predict_proba(features)
@@ -100,12 +107,27 @@ class Classifier:
 
 def predicts_probabilities(estimator: Any) -> bool:
     """Tell whether `estimator` is an instance that `Classifier` can use."""
-    return _is_classifier(estimator) and hasattr(estimator, "predict_proba")
+    if not _is_classifier(estimator):
+        return False
+    # A stack has the method only once it has built its default final estimator.
+    is_default_stack = bool(_unset(estimator, "final_estimator"))
+    return is_default_stack or hasattr(estimator, "predict_proba")
+
+
+def _unset(estimator: Any, parameter: str) -> list[str]:
+    """List the parameters of this name, at any depth, that are None."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == parameter and value is None
+    ]
 
 
 def _weight_argument(estimator: Any) -> str | None:
     """Name the argument by which `fit` takes weights, if it does."""
     if isinstance(estimator, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in estimator.steps[:-1]):
+            return None  # a sampler would change the rows, and not their weights
         step, last = estimator.steps[-1]
         return (name := _weight_argument(last)) and f"{step}__{name}"
     # An ensemble takes weights, and then fails on a member that does not.

@@ -26,7 +26,10 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
     ):
         python_state = random.getstate()
         numpy_state = np.random.get_state()  # noqa: NPY002
+        cudnn = torch.backends.cudnn
+        cudnn_state = cudnn.deterministic, cudnn.benchmark
         try:
+            cudnn.deterministic, cudnn.benchmark = True, False
             random.seed(seed)
             np.random.seed(seed)  # noqa: NPY002
             # torch.manual_seed would also reseed the GPUs that are not ours.
@@ -36,5 +39,6 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
                     torch.cuda.manual_seed(seed)
             yield
         finally:
+            cudnn.deterministic, cudnn.benchmark = cudnn_state
             random.setstate(python_state)
             np.random.set_state(numpy_state)  # noqa: NPY002

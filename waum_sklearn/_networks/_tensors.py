@@ -47,6 +47,6 @@ def sparse_tensor(
     indices: torch.Tensor, values: torch.Tensor, shape: tuple[int, ...]
 ) -> torch.Tensor:
     """Build a COO tensor from indices that are known to be valid."""
-    return torch.sparse_coo_tensor(
-        indices, values, shape, device=values.device, check_invariants=False
-    )
+    # Some versions of torch warn despite the argument check_invariants=False.
+    with torch.sparse.check_sparse_tensor_invariants(enable=False):
+        return torch.sparse_coo_tensor(indices, values, shape, device=values.device)

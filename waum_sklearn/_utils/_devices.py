@@ -11,13 +11,25 @@ from ._parameters import require
 
 
 def resolve_device(device: Any) -> torch.device:
-    """Give the device to use, or the CPU if it names a GPU that is not here."""
+    """Give the device to use, or the CPU if it names a GPU that torch cannot use."""
     resolved = torch.device("cuda" if device == "auto" else device)
     if resolved.type != "cuda":
         return resolved
     # A GPU whose driver is too old is counted, though it is not available.
     n_gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0
-    return resolved if (resolved.index or 0) < n_gpus else torch.device("cpu")
+    is_usable = (resolved.index or 0) < n_gpus and _has_kernels(resolved)
+    return resolved if is_usable else torch.device("cpu")
+
+
+def _has_kernels(gpu: torch.device) -> bool:
+    """Tell whether this build of torch has code for the GPU's architecture."""
+    try:
+        torch.ones(1, device=gpu).item()
+    except RuntimeError as error:
+        if "no kernel image" not in str(error):
+            raise
+        return False
+    return True
 
 
 @contextmanager
@@ -33,5 +45,10 @@ def checked_device(device: Any) -> torch.device:
     """Give the device to train on."""
     is_named = re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", str(device)) is not None
     is_valid = is_named and str(device) in ("auto", str(resolve_device(device)))
-    require(is_valid, "device", device, "'auto', 'cpu' or a CUDA device that is here")
+    require(
+        is_valid,
+        "device",
+        device,
+        "'auto', 'cpu' or a CUDA device that is here, and that this torch supports",
+    )
     return resolve_device(device)

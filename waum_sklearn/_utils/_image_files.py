@@ -2,6 +2,7 @@
 
 import math
 import os
+import struct
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -33,6 +34,7 @@ def open_rgb(
     try:
         with warnings.catch_warnings():  # we have a limit of our own
             warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+            warnings.filterwarnings("ignore", module="PIL.TiffImagePlugin")  # of EXIF
             with Image.open(path) as file:
                 if max_size is not None:
                     file.draft(None, (max_size, max_size))  # decodes less of a JPEG
@@ -40,7 +42,7 @@ def open_rgb(
                 file.load()
                 factor = math.ceil(max(file.size) / WORKING_SIDE) if max_size else 1
                 image = _to_rgb(file, factor, stretch)
-                orientation = file.getexif().get(_ORIENTATION, 1)
+                orientation = _orientation(file)
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise ValueError(
             f"The image {path} cannot be read ({error}). Replace the file, or remove "
@@ -50,6 +52,14 @@ def open_rgb(
         image.thumbnail((max_size, max_size))
     image.getexif()[_ORIENTATION] = orientation
     return import_extra("PIL.ImageOps", "plot").exif_transpose(image)
+
+
+def _orientation(file: "PillowImage") -> int:
+    """Give the EXIF orientation. Viewers too show the pixels beside a broken one."""
+    try:
+        return int(file.getexif().get(_ORIENTATION, 1))
+    except (struct.error, OSError, SyntaxError, TypeError, ValueError):
+        return 1
 
 
 def _check_size(width: int, height: int) -> None:

@@ -58,9 +58,11 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         The share of the answered tasks to prune, in [0, 1). "auto" takes 0.05, 0.1
         or 0.25 if held-out answers clearly show a gain, and 0 otherwise. It tries
         no cut that would take most of a class.
-    prune_by : {"global", "class"}, default="global"
-        "class" cuts at the `alpha` quantile of each class, so that none is wiped
-        out. Each class then loses at least one task, unless it has only one.
+    prune_by : {"auto", "global", "class"}, default="auto"
+        "global" is the paper's single cut. "auto" is the same, except that it passes
+        over the tasks of a class that would lose far more than its share. "class"
+        cuts at the `alpha` quantile of each class, which then loses at least one
+        task, unless it has only one.
     aggregation : {"weighted", "posterior"}, default="weighted"
         "weighted" is the paper's vote. "posterior" combines the answers, the
         workers' skill and the features: it is more accurate, its probabilities
@@ -142,8 +144,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         answers that the features predict after that cut, and `standard_error` is that
         of its difference from the score of 0.
     threshold_ : float or ndarray of shape (n_classes,)
-        The `alpha` quantile of the WAUM; ``-inf`` when nothing is pruned. With
-        ``prune_by="class"``, one per class.
+        The `alpha` quantile of the WAUM, or the highest pruned WAUM if a class was
+        spared; ``-inf`` if `alpha` is 0. With ``prune_by="class"``, one per class.
     feature_weight_ : float
         The exponent on the network's probabilities in the labels: 0 ignores them,
         as "weighted" always does, 1 takes them as they are, and more sharpens them.
@@ -176,6 +178,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     ((150, 3), 8)
     """
 
+    _numbered: np.ndarray | None = None  # the classes that feature_model_ has as codes
+
     __metadata_request__predict: ClassVar = {"answers": True}
     __metadata_request__predict_proba: ClassVar = {"answers": True}
 
@@ -184,7 +188,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         module: Any = None,
         *,
         alpha: float | str = 0.01,
-        prune_by: str = "global",
+        prune_by: str = "auto",
         aggregation: str = "weighted",
         stacked: bool = True,
         margin: str = "yang",
@@ -347,7 +351,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         if self.train_final:
             final: Any = learners.final.fit(X, np.flatnonzero(kept), probas, self._seed)
             if isinstance(final, Classifier):
-                self.feature_model_ = final.estimator
+                self.feature_model_, self._numbered = final.estimator, final.numbered
             else:
                 self.net_ = final
         self.probas_ = self._fill_unanswered(probas, answers, X)
@@ -364,7 +368,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         """Predict some rows, or all, from their features alone."""
         model: Any = self.net_
         if self.feature_model_ is not None:
-            model = Classifier(self.feature_model_, self.classes_, self._layout)
+            model = Classifier(
+                self.feature_model_, self.classes_, self._layout, self._numbered
+            )
         rows = np.arange(X.shape[0]) if rows is None else rows
         return model.predict_rows(X, rows, self.device)
 

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+import pandas as pd
 
 from .._data._answers import Answers
 from .._data._votes import Votes
@@ -35,8 +36,13 @@ def prune(
         if alpha == 0 or len(tasks) < 2:
             return -np.inf
         ranking = tasks[np.lexsort((tie_break[tasks], waum[tasks]))]
-        pruned[ranking[: math.floor(alpha * (len(tasks) - 1)) + 1]] = True
-        return float(np.quantile(waum[tasks], alpha))
+        size = math.floor(alpha * (len(tasks) - 1)) + 1
+        if by == "auto":
+            n_tasks = np.bincount(labels[votes.is_labelled], minlength=votes.n_classes)
+            place = pd.Series(ranking).groupby(labels[ranking]).cumcount().to_numpy()
+            ranking = ranking[place < _most_to_lose(n_tasks, size)[labels[ranking]]]
+        pruned[ranking[:size]] = True
+        return float(waum[ranking[:size]].max(initial=np.quantile(waum[tasks], alpha)))
 
     tasks = np.flatnonzero(answered & ~votes.is_gold)
     if by == "class":
@@ -44,6 +50,17 @@ def prune(
         tasks = tasks[np.argsort(labels[tasks], kind="stable")]
         return pruned, np.array([cut(part) for part in np.split(tasks, ends[:-1])])
     return pruned, cut(tasks)
+
+
+def _most_to_lose(n_tasks: np.ndarray, n_pruned: int) -> np.ndarray:
+    """Give how many tasks each class may lose before that is far more than its share.
+
+    That is a tenth of them, or five times the overall rate, but never over half
+    unless the overall rate is.
+    """
+    rate = n_pruned / n_tasks.sum()
+    most = np.maximum(n_tasks * max(0.1, 5 * rate), _FEWEST_TO_TELL - 1)
+    return np.minimum(most, n_tasks * max(0.5, rate)).astype(int)
 
 
 def takes_most_of_a_class(votes: Votes, labels: np.ndarray, pruned: np.ndarray) -> bool:
@@ -57,19 +74,12 @@ def warn_of_lost_classes(
 ) -> None:
     """Warn when one cut for all the classes falls on a few of them."""
     n_pruned, n_tasks = _counts_by_class(answers.votes, labels, pruned)
-    is_singled_out = (n_pruned >= _FEWEST_TO_TELL) & (
-        n_pruned > n_tasks * max(0.1, 5 * pruned.sum() / n_tasks.sum())
-    )
-    if (lost := 2 * n_pruned > n_tasks).any():
-        extent = "over half"
-    elif (lost := is_singled_out).any():
-        extent = "far more than its share"
-    if lost.any():
+    if (lost := n_pruned > _most_to_lose(n_tasks, pruned.sum())).any():
         warn(
-            f"Pruning took {extent} of the tasks of the classes "
+            "Pruning took far more than their share of the tasks of the classes "
             f"{some(answers.classes[lost])}: {n_pruned[lost].sum():,} of their "
-            f"{n_tasks[lost].sum():,}. Set prune_by='class' to prune the same share of "
-            "each class, or lower alpha."
+            f"{n_tasks[lost].sum():,}. Set prune_by='auto' to spare them, or lower "
+            "alpha."
         )
 
 

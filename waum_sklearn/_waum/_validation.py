@@ -187,7 +187,7 @@ _RULES = {
         lambda v: SHARE.accepts(v) or one_of("auto").accepts(v),
         f"{SHARE.expected} or 'auto'",
     ),
-    "prune_by": one_of("global", "class"),
+    "prune_by": one_of("auto", "global", "class"),
     "aggregation": one_of("weighted", "posterior"),
     "n_jobs": Rule(
         lambda v: isinstance(v, Integral) and v != 0, "an integer other than 0"

@@ -18,7 +18,7 @@ from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
 from .._storage._format import Stored
-from .._utils._devices import checked_device, cpu_by_default
+from .._utils._devices import checked_device, cpu_by_default, resolve_device
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
 from .._utils._parameters import COUNT, Rule
@@ -93,11 +93,10 @@ class BaseEncoder(
                 model, untrained = self._model_class.load(fspath(self.model))
                 self._n_features_out = model.embed([self._example()]).shape[1]
         except (OSError, ValueError, TypeError, AttributeError, ImportError) as error:
-            reason = str(error).strip().partition("\n")[0]
             raise ValueError(
                 f"{fspath(self.model)!r} could not be loaded as an encoder of "
-                f"{self._items_are} ({reason}). Check the name and the connection, or "
-                "give a folder that holds such a model."
+                f"{self._items_are}. Check the name and the connection, or give a "
+                f"folder that holds such a model. The cause: {str(error).strip()}"
             ) from error
         # These weights are drawn at random, as is the pooler of a classifier's ViT.
         if essential := sorted(name for name in untrained if "pooler" not in name):
@@ -158,7 +157,7 @@ class BaseEncoder(
         # Texts of about the same length need little padding.
         digests = sorted(items, key=lambda digest: len(str(items[digest])))
         hidden = not (self.verbose and items)
-        self._embedder.network.to(checked_device(self.device))
+        self._embedder.network.to(resolve_device(self.device))
         try:
             with tqdm(desc="Embedding", total=len(items), disable=hidden) as bar:
                 for start in range(0, len(digests), self.batch_size):
