@@ -148,7 +148,7 @@ def test_formulas_stay_text_and_read_back():
     table.to_csv("answers.csv", index=False)
 
     def cells(path):
-        return list(csv.DictReader(Path(path).read_text("utf-8").splitlines()))
+        return list(csv.DictReader(Path(path).read_text("utf-8-sig").splitlines()))
 
     waum()
     tasks = cells("out/tasks.csv")

@@ -1,16 +1,21 @@
 import os
 import stat
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import pytest
 
-from waum_sklearn._command._result_folder import RECORD, write_results
+from waum_sklearn._command._result_folder import LOCK, RECORD, write_results
 
 FILES = ["tasks.csv", "train.csv", "workers.csv", "report.html"]
 
 
 def write(out, run, names=FILES):
     write_results(out, dict.fromkeys(names, lambda path: path.write_text(run)))
+
+
+def listed(folder):
+    return sorted(set(os.listdir(folder)) - {LOCK})
 
 
 def runs(folder):
@@ -33,7 +38,7 @@ def test_at_no_moment_are_two_runs_mixed_or_one_incomplete_in_silence(
     write(tmp_path, "new")
     assert len(states) == 2 * len([*FILES, RECORD])
     assert all(len(set(found)) <= 1 and is_marked for found, is_marked in states)
-    assert sorted(os.listdir(tmp_path)) == sorted([*FILES, RECORD])
+    assert listed(tmp_path) == sorted([*FILES, RECORD])
 
 
 def test_an_open_file_keeps_both_runs_whole(tmp_path, monkeypatch):
@@ -49,7 +54,7 @@ def test_an_open_file_keeps_both_runs_whole(tmp_path, monkeypatch):
         patch.setattr(Path, "replace", locked)
         with pytest.raises(OSError, match="in use.*are in .*new-results-1"):
             write(tmp_path, "new")
-    assert sorted(os.listdir(tmp_path)) == sorted([*FILES, RECORD, "new-results-1"])
+    assert listed(tmp_path) == sorted([*FILES, RECORD, "new-results-1"])
     assert runs(tmp_path) == ["old"] * len(FILES)
 
     write(tmp_path, "old")
@@ -64,20 +69,43 @@ def test_what_a_killed_run_left_is_cleared_away_and_nothing_else(tmp_path):
         (tmp_path / name).touch()
     (tmp_path / "INCOMPLETE.txt").touch()
     write(tmp_path, "new")
-    assert sorted(os.listdir(tmp_path)) == sorted([*FILES, RECORD, ".waum-2"])
+    assert listed(tmp_path) == sorted([*FILES, RECORD, ".waum-2"])
 
 
 def test_no_result_of_an_earlier_run_stays_behind(tmp_path):
     write(tmp_path, "old", [*FILES, "relabel.csv", "changes.csv"])
     write(tmp_path, "new", ["tasks.parquet"])
-    assert sorted(os.listdir(tmp_path)) == [RECORD, "tasks.parquet"]
+    assert listed(tmp_path) == [RECORD, "tasks.parquet"]
 
 
-def test_results_from_before_the_record_are_replaced(tmp_path):
-    for name in [*FILES, "relabel.csv"]:
-        (tmp_path / name).write_text("old")
-    write(tmp_path, "new", ["tasks.parquet"])
-    assert sorted(os.listdir(tmp_path)) == [RECORD, "relabel.csv", "tasks.parquet"]
+@pytest.mark.parametrize("others", [[], ["relabel.csv", "waum-model.pkl"]])
+@pytest.mark.parametrize("record", [None, "{damaged"])
+def test_results_without_their_record_are_kept(tmp_path, others, record):
+    write(tmp_path, "old", [*FILES, *others])
+    (tmp_path / "train.csv").write_text("edited")
+    (tmp_path / RECORD).unlink()
+    if record:
+        (tmp_path / RECORD).write_text(record)
+    with pytest.warns(UserWarning, match="not on record.*kept-1"):
+        write(tmp_path, "new", ["tasks.parquet"])
+    assert listed(tmp_path) == [RECORD, "kept-1", "tasks.parquet"]
+    assert listed(tmp_path / "kept-1") == sorted([*FILES, *others])
+    assert (tmp_path / "kept-1/train.csv").read_text() == "edited"
+
+
+def test_a_second_run_waits_for_the_first(tmp_path):
+    with ThreadPoolExecutor(1) as pool:
+        second = []
+
+        def start_another(path):
+            path.write_text("old")
+            second.append(pool.submit(write, tmp_path, "new"))
+            assert not wait(second, timeout=0.3).done
+
+        write_results(tmp_path, {"tasks.csv": start_another})
+        second[0].result()
+    assert runs(tmp_path) == ["new"] * len(FILES)
+    assert listed(tmp_path) == sorted([*FILES, RECORD])
 
 
 def test_what_the_user_wrote_is_never_lost(tmp_path):

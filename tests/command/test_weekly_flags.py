@@ -9,11 +9,10 @@ import pytest
 from command_helpers import IDS, N_ANSWERED, TRUTH, contents, result, waum, write
 from pandas.testing import assert_frame_equal
 
-from waum_sklearn import Consensus, read_answers
+from waum_sklearn import Consensus, WAUMAggregator, read_answers
 from waum_sklearn._command._audit_gaps import describe_gaps
 from waum_sklearn._command._budget import allot
 from waum_sklearn._command._cli import main
-from waum_sklearn._command._model_file import load_model
 from waum_sklearn._review._audit_order import audit_order
 from waum_sklearn.datasets import make_crowd
 from waum_sklearn.metrics import label_accuracy
@@ -158,12 +157,12 @@ def test_changes(first, capsys):
     main(["run", "few.csv", "--format", suffix, "--out", "out"])
     assert not list(Path("out").glob("changes.*"))
     if first == "no record":
-        for name in [".waum.json", "waum-model.pkl", "review.html"]:
+        for name in [".waum.json", "waum-model.npz", "review.html"]:
             Path("out", name).unlink()
     write("few.csv", rows + "new,u,NA")
     write("gold.csv", "task,label\n007,NA\n=1,NA")
     waum("--gold gold.csv", answers="few.csv")
-    assert Path("out/changes.csv").read_text().splitlines() == [
+    assert Path("out/changes.csv").read_text("utf-8-sig").splitlines() == [
         "task,previous_label,label,confidence,source",
         "007,'=a,NA,1,gold",
         "'=1,'=a,NA,1,gold",
@@ -228,16 +227,29 @@ def test_parquet_keeps_types_and_needs_no_guard():
     assert pd.read_parquet("out/changes.parquet").empty
 
 
-def test_the_settings_of_the_method_reach_the_estimator():
+@pytest.fixture
+def fitted(monkeypatch):
+    """List the estimators that the command fits."""
+    estimators, fit = [], WAUMAggregator.fit
+
+    def listed_fit(self, X, y):
+        estimators.append(self)
+        return fit(self, X, y)
+
+    monkeypatch.setattr(WAUMAggregator, "fit", listed_fit)
+    return estimators
+
+
+def test_the_settings_of_the_method_reach_the_estimator(fitted):
     method = "--aggregation weighted --margin pleiss --prune-by class"
     waum(f"--features features.csv {method}")
-    estimator = load_model(Path("out")).estimator
+    [estimator] = fitted
     assert (estimator.margin, estimator.threshold_.shape) == ("pleiss", (2,))
 
 
-def test_alpha_is_chosen_and_its_evidence_is_shown(capsys):
+def test_alpha_is_chosen_and_its_evidence_is_shown(fitted, capsys):
     tasks = waum("--features features.csv --aggregation weighted --alpha auto")
-    estimator = load_model(Path("out")).estimator
+    [estimator] = fitted
     assert (estimator.alpha, estimator.alpha_, tasks["pruned"].sum()) == ("auto", 0, 0)
     assert "held-out answers showed no clear gain" in capsys.readouterr().out
     assert "How the share was chosen" in Path("out/report.html").read_text("utf-8")

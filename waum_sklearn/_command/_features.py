@@ -1,31 +1,31 @@
 """Turn the tasks' data into a matrix, by a recipe that serves for later tasks too.
 
-A recipe is a dict of builtins: what the transformers learned, and not the transformers,
-whose pickles may not open under another scikit-learn. It is stored with the model, so a
-change to its keys, or to what is done with them, needs a new `MODEL_FORMAT`.
+A recipe is a dict of builtins and arrays: what the transformers learned, and not the
+transformers. It is stored with the model, so a change to its keys, or to what is done
+with them, needs a new `FORMAT_VERSION`.
 """
 
 import os
+from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 from .._reading import FeatureTable
 from .._utils._messages import some, warn
+from ._familiarity import fit_gaussian, mahalanobis
 from ._options import Options
 from ._task_data import TaskData
+from ._terms import apply_terms, learn_terms
 
 MAX_CATEGORIES = 200
 _N_OUTSIDE = 5  # fewer new values may fall outside a column's range by chance
-
-# Chinese, Japanese and Thai put no space between words: each character is a token.
-_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
-_TOKEN = rf"[^\W{_UNSPACED}]+|\S"
+_MAX_LINEAR_CLASSES = 20  # with more, a network is the smaller and quicker model
 _NO_FEATURES = (
     "No features were given, so the labels come from the answers alone and nothing was "
     "pruned. To find ambiguous tasks, add --features, --texts or --images."
@@ -34,9 +34,37 @@ _NO_FEATURES = (
 Recipe = dict[str, Any]
 
 
-def learn_features(data: TaskData, options: Options) -> tuple[Any, Recipe, str]:
-    """Give the feature matrix or None, its recipe, and a sentence on its origin."""
+@dataclass(frozen=True, eq=False)
+class LearnedFeatures:
+    """The features of a run's tasks, and how to make those of later ones."""
+
+    X: Any  # None, for answers alone
+    recipe: Recipe
+    distances: np.ndarray | None  # of each task's input from the others
+    description: str
+
+    def settings(self, n_classes: int, aggregation: str) -> dict[str, Any]:
+        """Give the parameters of a `WAUMAggregator` that suit these features."""
+        if "hashes" not in self.recipe:
+            return {}
+        # Classes are nearly linear in words, and a wide layer only takes longer.
+        narrow = {"net_params": {"module__hidden": min(4 * n_classes, 128)}}
+        # A classifier learns hard labels, which do not say how people would split.
+        if n_classes > _MAX_LINEAR_CLASSES or aggregation == "distribution":
+            return narrow
+        return narrow | {"feature_model": LogisticRegression(C=10, solver="newton-cg")}
+
+
+def learn_features(data: TaskData, options: Options) -> LearnedFeatures:
+    """Turn the data of a run into features."""
     recipe: Recipe = {"kind": options.kind}
+    if options.kind == "none":
+        return LearnedFeatures(None, recipe, None, _NO_FEATURES)
+    if data.texts is not None and options.encoder is None:
+        terms, X, distances = learn_terms(data.texts)
+        description = f"Features: TF-IDF of the texts, with {X.shape[1]:,} terms."
+        return LearnedFeatures(X, recipe | terms, distances, description)
+
     if data.table is not None:
         recipe |= _learn_table(data.table)
         X = _encode_table(data.table, recipe)
@@ -44,24 +72,42 @@ def learn_features(data: TaskData, options: Options) -> tuple[Any, Recipe, str]:
     elif data.array is not None:
         X, recipe["shape"] = data.array, data.array.shape[1:]
         origin = f"{X[0].size:,} per task, from {options.features}"
-    elif data.texts is not None and options.encoder is None:
-        X = (tf_idf := _tf_idf()).fit_transform(data.texts)
-        recipe["terms"] = tf_idf.get_feature_names_out().tolist()
-        recipe["idf"] = tf_idf.idf_.tolist()
-        origin = f"TF-IDF of the texts, with {X.shape[1]:,} terms"
-    elif options.kind != "none":
+    else:
         encoder = _fitted_encoder(options.encoder, options)
         name = encoder.model
         recipe["encoder"] = os.path.abspath(name) if os.path.isdir(name) else name
         recipe["probe"] = _embed_probe(encoder, options).tolist()
         X, origin = _embed(encoder, data), f"embeddings by {name}"
-    else:
-        return None, recipe, _NO_FEATURES
-    return X, recipe, f"Features: {origin}."
+    distances = np.zeros(len(X))
+    if (numbers := _numbers(X, recipe)).size:
+        recipe["gaussian"], distances = fit_gaussian(numbers)
+    return LearnedFeatures(X, recipe, distances, f"Features: {origin}.")
 
 
-def apply_recipe(recipe: Recipe, data: TaskData, options: Options) -> Any:
-    """Give the features of later tasks, whose data is of the recipe's kind."""
+def apply_recipe(
+    recipe: Recipe, data: TaskData, options: Options
+) -> tuple[Any, np.ndarray | None]:
+    """Give the features of later tasks, and their distances from those of the run."""
+    if data.texts is not None and "idf" in recipe:
+        X, distances = apply_terms(recipe, data.texts)
+        if len(unknown := data.tasks[np.diff(X.indptr) == 0]):
+            warn(
+                f"The texts of the tasks {some(unknown)} have no word that the model "
+                "knows, so they say nothing about their labels."
+            )
+        return X, distances
+    X = _dense_features(recipe, data, options)
+    if "gaussian" not in recipe:
+        return X, np.zeros(len(X))
+    return X, mahalanobis(recipe["gaussian"], _numbers(X, recipe), np.arange(len(X)))
+
+
+def _numbers(X: np.ndarray, recipe: Recipe) -> np.ndarray:
+    """Leave out a table's categories, in which no task can lie far from the rest."""
+    return X[:, : len(recipe["numeric"])] if "numeric" in recipe else X
+
+
+def _dense_features(recipe: Recipe, data: TaskData, options: Options) -> np.ndarray:
     if data.table is not None:
         _note_drift(data.table, recipe)
         return _encode_table(data.table, recipe)
@@ -73,8 +119,6 @@ def apply_recipe(recipe: Recipe, data: TaskData, options: Options) -> Any:
                 f"{recipe['shape']}. Make them as those of the run were made."
             )
         return data.array
-    if "terms" in recipe:
-        return _count_terms(recipe, data)
     encoder = _fitted_encoder(options.encoder or recipe["encoder"], options)
     now, then = _embed_probe(encoder, options), np.array(recipe["probe"])
     # Another device rounds differently, and another model does much more.
@@ -110,8 +154,8 @@ def _note_drift(table: FeatureTable, recipe: Recipe) -> None:
     if is_far.any():
         warn(
             f"Most values under {some(table.numbers.columns[is_far])} are outside the "
-            "range that the model learned from, so the labels may be wrong whatever "
-            "their confidence. Check the units, or make a new model with waum run."
+            "range that the model learned from, so it can say little of these tasks. "
+            "Check the units, or make a new model with waum run."
         )
 
 
@@ -136,29 +180,6 @@ def _encode_table(table: FeatureTable, recipe: Recipe) -> np.ndarray:
         categories=known, handle_unknown="ignore", sparse_output=False, dtype=X.dtype
     )
     return np.hstack([X, one_hot.fit_transform(table.categories.to_numpy(object))])
-
-
-def _tf_idf(terms: list[str] | None = None) -> TfidfVectorizer:
-    return TfidfVectorizer(
-        token_pattern=_TOKEN,
-        ngram_range=(1, 2),
-        max_features=20_000,
-        vocabulary=terms,
-        sublinear_tf=True,
-        dtype=np.float32,
-    )
-
-
-def _count_terms(recipe: Recipe, data: TaskData) -> Any:
-    tf_idf = _tf_idf(recipe["terms"])
-    tf_idf.idf_ = np.array(recipe["idf"], dtype=np.float32)
-    X = tf_idf.transform(data.texts)
-    if len(unknown := data.tasks[np.diff(X.indptr) == 0]):
-        warn(
-            f"The texts of the tasks {some(unknown)} have no word that the model "
-            "knows, so they say nothing about their labels."
-        )
-    return X
 
 
 def _fitted_encoder(model: str | None, options: Options) -> Any:

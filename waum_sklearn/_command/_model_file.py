@@ -1,54 +1,69 @@
 """The model that `waum run` stores, and that only `waum predict` loads."""
 
-import pickle
+import pkgutil
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-MODEL = "waum-model.pkl"
-MODEL_FORMAT = 1
+from .. import _label_models
+from .._storage._archive import LaterFormatError, read_archive, write_archive
+from .._storage._format import stored_as
+from ._labeller import Labeller
+
+MODEL = "waum-model.npz"
+PICKLED_MODEL = "waum-model.pkl"  # as earlier releases wrote it
 
 
+@stored_as("model")
 @dataclass(frozen=True, eq=False)
 class Model:
-    """All that is needed to label new tasks. It is stored as a dict of these fields."""
+    """What labels new tasks. It holds no answer, task id or word of a text."""
 
-    estimator: Any
+    labellers: list[Labeller]  # one per question, over the same features
     recipe: dict[str, Any]  # of the features
     task_column: str
     excluded_workers: list[str]
 
     def save(self, path: Path) -> None:
         """Write the file."""
-        with path.open("wb") as file:
-            pickle.dump({"format": MODEL_FORMAT, **vars(self)}, file, protocol=5)
+        write_archive(path, self)
 
 
 def load_model(results: Path) -> Model:
     """Load the model of a folder of results, or the file itself."""
-    path = results / MODEL if results.is_dir() else results
-    if results.is_dir() and not path.exists():
-        raise FileNotFoundError(
-            f"{results} has no {MODEL}. Give the --out of a waum run. If this is one, "
-            "it was written before models were stored: repeat that run."
-        )
-    if path.suffix != ".pkl" or not path.exists():
+    path = _find(results)
+    # A stored part is found by its tag, which its module registers.
+    prefix = f"{_label_models.__name__}."
+    for module in pkgutil.walk_packages(_label_models.__path__, prefix):
+        import_module(module.name)
+    try:
+        if path.suffix == ".pkl":
+            from ._pickled_model import read_pickled_model
+
+            return Model(**read_pickled_model(path))
+        return Model(**vars(read_archive(path)))
+    except (MemoryError, PermissionError, LaterFormatError):
+        raise
+    except Exception as error:  # a damaged file can raise anything
+        raise ValueError(
+            f"{path} cannot be loaded ({error}). It is damaged, or waum run did not "
+            "write it: repeat the run."
+        ) from error
+
+
+def _find(results: Path) -> Path:
+    if results.is_file() and results.suffix in (".npz", ".pkl"):
+        return results
+    if not results.is_dir():
         raise FileNotFoundError(
             f"There is no folder {results}. The first argument is the --out of a waum "
             "run, and exports come after it."
         )
-    try:
-        stored = pickle.loads(path.read_bytes())
-        if (version := stored.pop("format")) <= MODEL_FORMAT:
-            return Model(**stored)
-    except (MemoryError, OSError):
-        raise
-    except Exception as error:  # a damaged pickle can raise anything
-        raise ValueError(
-            f"{path} cannot be loaded ({error}). If a later waum-sklearn wrote it, "
-            "upgrade. Otherwise it is damaged, or not ours: repeat the run."
-        ) from error
-    raise ValueError(
-        f"{path} is in format {version}, and this waum-sklearn reads formats up to "
-        f"{MODEL_FORMAT}: upgrade it."
+    for path in (results / MODEL, results / PICKLED_MODEL):
+        if path.is_file():
+            return path
+    raise FileNotFoundError(
+        f"{results} has no {MODEL}. Give the --out of a waum run. If this is one, it "
+        "was written before models were stored: repeat that run."
     )

@@ -1,16 +1,17 @@
 """The steps of `waum predict`, in order."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._data._crowd_labels import CrowdLabels
+from .._data._crowd_labels import CrowdLabels, to_answers
 from .._data._table import COLUMNS
 from .._reading import Exports
-from .._summary._fit_summary import summarize
 from .._summary._reports import prediction_report
 from .._utils._messages import some, warn
+from ._changes import earlier_labels
 from ._features import apply_recipe
 from ._feedback import exported_gold, named_workers, without_workers
 from ._model_file import Model, load_model
@@ -42,8 +43,8 @@ def predict(options: PredictOptions) -> None:
     with warnings_as_notes():
         model = load_model(options.results)
         _check_inputs(model, options)
-        summary, recipe = summarize(model.estimator), model.recipe
-        classes = summary.answers.classes
+        [labeller], recipe = model.labellers, model.recipe
+        classes = labeller.classes
         exports = _read_exports(model, options)
         excluded = named_workers(exports, options.exclude_workers)
         answers = without_workers(exports, {*model.excluded_workers, *excluded})
@@ -52,20 +53,29 @@ def predict(options: PredictOptions) -> None:
         data = read_task_data(options, exports, tasks.unique(), *columns)
         gold = exported_gold(exports, data.tasks)
         _check_classes(pd.concat([answers["label"], gold]), classes)
-        _note_known_tasks(data, summary.answers.tasks)
+        _note_known_tasks(data, options.results)
         y = CrowdLabels(answers[COLUMNS], data.tasks, gold) if len(answers) else None
-        probas = _predict_proba(model, data, y, options)
+        X, distances = _features(model, data, options)
+        answered = None if y is None else to_answers(y)
+        probas, unfamiliar = labeller.predict(X, distances, answered)
 
         n_answers = np.zeros(len(data.tasks), int) if y is None else y.n_answers
         is_gold = data.tasks.isin(gold.index)
         report = prediction_report(data.tasks, classes, probas, n_answers, is_gold)
-        if summary.findings and summary.findings.ratings is not None:
-            report["expected"] = probas @ summary.findings.ratings
+        if labeller.ratings is not None:
+            report["expected"] = probas @ labeller.ratings
+        if unfamiliar is not None:
+            report["unfamiliar"] = unfamiliar
         tables = {"tasks": task_table(report, probas, classes, data)}
         write_results(options.out, files := table_files(tables, options.format))
     if options.answers:
         print(describe_exports(exports, options))
     print(describe_labels(report, answers["worker"].nunique(), len(classes)))
+    if unfamiliar is not None and unfamiliar.any():
+        print(
+            f"The inputs of {unfamiliar.sum():,} tasks are unlike those of the run. "
+            "They are marked unfamiliar, and count for less the further they lie."
+        )
     print(
         "Confidence is the model's own estimate, and is often too high. An audit of "
         "the run does not measure these labels."
@@ -95,7 +105,7 @@ def _check_inputs(model: Model, options: PredictOptions) -> None:
 
 def _read_exports(model: Model, options: PredictOptions) -> Exports:
     if options.answers:
-        return read_exports(options, model.estimator.classes_)
+        return read_exports(options, model.labellers[0].classes.tolist())
     if options.exclude_workers:
         raise ValueError("--exclude-workers needs exports to leave them out of.")
     task_column = options.task[0] if options.task else model.task_column
@@ -111,26 +121,32 @@ def _check_classes(labels: pd.Series, classes: np.ndarray) -> None:
         )
 
 
-def _note_known_tasks(data: TaskData, fitted: pd.Index) -> None:
-    if len(known := data.tasks[data.tasks.isin(fitted)]):
+def _note_known_tasks(data: TaskData, results: Path) -> None:
+    """Compare with the run's own table, if it is there: the model has no task ids."""
+    if (labels := earlier_labels(results)) is None:
+        return
+    if len(known := data.tasks[data.tasks.isin(labels.index)]):
         warn(
             f"The run also had the tasks {some(known)}. Their answers and gold from "
             "then are not counted here, so its own labels for them may be better."
         )
 
 
-def _predict_proba(
-    model: Model, data: TaskData, y: CrowdLabels | None, options: PredictOptions
-) -> np.ndarray:
-    estimator: Any = model.estimator
+def _features(
+    model: Model, data: TaskData, options: PredictOptions
+) -> tuple[Any, np.ndarray | None]:
     if options.kind == "none":
-        return estimator.predict_proba(y)
+        return None, None
     if data.tasks.empty:
         raise ValueError(f"{options.images} holds no image. Check the path.")
-    if estimator.aggregation == "posterior" and estimator.feature_weight_ == 0:
+    if any(labeller.found_no_signal for labeller in model.labellers):
         warn(
             "The run found no signal in the features, so the label of a task with no "
             "answer is a guess. Get answers for them, or more telling features."
         )
-    X = apply_recipe(model.recipe, data, options)
-    return estimator.set_params(device=options.device).predict_proba(X, answers=y)
+    if any(labeller.limits is None for labeller in model.labellers):
+        warn(
+            "An earlier release wrote this model, which cannot tell unfamiliar inputs. "
+            "Repeat the run to have them marked."
+        )
+    return apply_recipe(model.recipe, data, options)

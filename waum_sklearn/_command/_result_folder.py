@@ -10,17 +10,19 @@ from itertools import count
 from pathlib import Path
 from secrets import token_hex
 
+from filelock import FileLock
+
 from .._utils._messages import some, warn
-from ._model_file import MODEL
+from ._model_file import MODEL, PICKLED_MODEL
 
 # Lists the files that we wrote, with their digests, to tell them from the user's own.
 RECORD = ".waum.json"
+LOCK = ".waum.lock"
 
 _TABLES = ("tasks", "train", "workers", "relabel", "changes")
-_RESULTS = {"report.html", "review.html", MODEL}.union(
+_RESULTS = {"report.html", "review.html", MODEL, PICKLED_MODEL}.union(
     f"{table}.{suffix}" for table in _TABLES for suffix in ("csv", "parquet")
 )
-_BEFORE_RECORDS = ("tasks.csv", "train.csv", "workers.csv", "report.html")
 _ASIDE = ".waum-"
 _EARLIER = "earlier-"
 _MARKER = "INCOMPLETE.txt"
@@ -31,14 +33,20 @@ def written_files(out: Path) -> dict[str, str | None]:
     try:
         record = dict(json.loads((out / RECORD).read_bytes()))
     except (OSError, ValueError, TypeError):
-        is_run = all((out / name).is_file() for name in _BEFORE_RECORDS)
-        return dict.fromkeys(_BEFORE_RECORDS if is_run else [])
+        # A copy of the folder may have lost the record, which is hidden.
+        record = dict.fromkeys(_RESULTS if _looks_like_a_run(out) else [])
     return {n: record[n] for n in sorted(_RESULTS & {*record}) if (out / n).is_file()}
 
 
 def holds_a_run(out: Path) -> bool:
     """Tell whether `out` has results of `waum run`."""
-    return (out / MODEL).exists() or "report.html" in written_files(out)
+    return _looks_like_a_run(out) or "report.html" in written_files(out)
+
+
+def _looks_like_a_run(out: Path) -> bool:
+    has_model = (out / MODEL).exists() or (out / PICKLED_MODEL).exists()
+    others = ("tasks.csv", "train.csv", "workers.csv", "report.html")
+    return has_model or all((out / name).is_file() for name in others)
 
 
 def is_input(path: Path, inputs: Iterable[Path | str]) -> bool:
@@ -67,9 +75,25 @@ def check_folder(
 
 def write_results(out: Path, files: Mapping[str, Callable[[Path], object]]) -> None:
     """Have each of the `files` written aside, and only then move them all to `out`."""
+    out.mkdir(parents=True, exist_ok=True)
+    # A second run, of any user, waits here. The system lifts a killed run's lock.
+    with FileLock(out / LOCK, mode=0o666):
+        aside = _write_aside(out, files)
+        try:
+            _swap(aside, out, list(files))
+        except OSError as error:
+            raise OSError(
+                f"The results could not be moved into {out} ({error}), and are in "
+                f"{_in_sight(aside)}. If a program has the earlier ones open, close "
+                "it, and move the new ones yourself."
+            ) from error
+        _remove_leftovers(out)
+
+
+def _write_aside(out: Path, files: Mapping[str, Callable[[Path], object]]) -> Path:
     # Not a temporary folder, whose files would stay private on Windows.
     aside = out / f"{_ASIDE}{token_hex(4)}"
-    aside.mkdir(parents=True)
+    aside.mkdir()
     try:
         for name, write in files.items():
             write(aside / name)
@@ -78,15 +102,7 @@ def write_results(out: Path, files: Mapping[str, Callable[[Path], object]]) -> N
     except BaseException:
         shutil.rmtree(aside, ignore_errors=True)
         raise
-    try:
-        _swap(aside, out, list(files))
-    except OSError as error:
-        raise OSError(
-            f"The results could not be moved into {out} ({error}), and are in "
-            f"{_in_sight(aside)}. If a program has the earlier ones open, close it, "
-            "and move the new ones yourself."
-        ) from error
-    _remove_leftovers(out)
+    return aside
 
 
 def _digest(path: Path) -> str:
@@ -97,7 +113,7 @@ def _digest(path: Path) -> str:
 def _swap(aside: Path, out: Path, names: list[str]) -> None:
     """Move all the earlier files out before any new one in, so that two never mix."""
     written, keep = written_files(out), _free_name(out, "kept")
-    ours = [n for n in written if written[n] is None or written[n] == _digest(out / n)]
+    ours = [name for name in written if written[name] == _digest(out / name)]
     in_the_way = [n for n in sorted({*written, *names}) if os.path.lexists(out / n)]
     if theirs := [name for name in in_the_way if name not in ours]:
         keep.mkdir()
@@ -113,8 +129,8 @@ def _swap(aside: Path, out: Path, names: list[str]) -> None:
             keep.rmdir()  # if the moves were undone
     if theirs:
         warn(
-            f"The files {some(theirs)} in {out} were edited, or were not results. "
-            f"They are now in {keep}."
+            f"The files {some(theirs)} in {out} were edited, or are not on record as "
+            f"results. They are now in {keep}."
         )
 
 

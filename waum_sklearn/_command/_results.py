@@ -13,6 +13,9 @@ from .._utils._extras import import_extra
 from .._utils._spreadsheets import guarded
 from ._task_data import TaskData
 
+MAX_CLASS_COLUMNS = 100
+_N_LIKELIEST = 5
+
 
 def result_tables(
     summary: FitSummary, data: TaskData, excluded: pd.Series
@@ -32,8 +35,21 @@ def task_table(
     report: pd.DataFrame, probas: np.ndarray, classes: np.ndarray, data: TaskData
 ) -> pd.DataFrame:
     """Add to a task report the texts or images, and the soft labels."""
-    soft = pd.DataFrame(probas, report.index, [f"proba_{name}" for name in classes])
+    if len(classes) > MAX_CLASS_COLUMNS:
+        soft = pd.DataFrame(_likeliest(probas, classes), report.index)
+    else:
+        soft = pd.DataFrame(probas, report.index, [f"proba_{name}" for name in classes])
     return pd.concat([report.assign(**data.shown), soft], axis=1)
+
+
+def _likeliest(probas: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
+    """Give the columns of each task's likeliest classes; on a tie, the first."""
+    ranking = np.argsort(-probas, axis=1, kind="stable")[:, :_N_LIKELIEST]
+    columns = {}
+    for rank, chosen in enumerate(ranking.T, start=1):
+        columns[f"top{rank}_class"] = classes[chosen]
+        columns[f"top{rank}_proba"] = probas[np.arange(len(probas)), chosen]
+    return columns
 
 
 def _worker_table(summary: FitSummary, excluded: pd.Series) -> pd.DataFrame:
@@ -75,7 +91,10 @@ def table_files(
 def _write(table: pd.DataFrame, path: Path) -> None:
     table = table.reset_index()
     if path.suffix == ".csv":
-        guarded(table).to_csv(path, index=False, float_format="%.6g")
+        # Without a byte order mark, Excel on Windows does not read UTF-8.
+        guarded(table).to_csv(
+            path, index=False, float_format="%.6g", encoding="utf-8-sig"
+        )
         return
     # A column of text keeps its type in a week when it is empty.
     texts = [name for name in table if table[name].dtype == object or name == "group"]

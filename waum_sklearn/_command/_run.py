@@ -22,8 +22,9 @@ from ._audit_gaps import describe_gaps
 from ._budget import relabel_table
 from ._changes import changes_table, describe_changes, earlier_labels
 from ._consensus_flags import listed_order, read_consensus
-from ._features import learn_features
+from ._features import LearnedFeatures, learn_features
 from ._feedback import Review, named_workers, without_workers
+from ._labeller import Labeller
 from ._model_file import MODEL, Model
 from ._notes import warnings_as_notes
 from ._options import RunOptions
@@ -63,15 +64,16 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         inputs = _read(options)
         exports, data, review = inputs.exports, inputs.data, inputs.review
         consensus = read_consensus(options, exports, inputs.y)
-        X, recipe, features = learn_features(data, options)
-        estimator = _fit(X, inputs.y, consensus, options)
+        features = learn_features(data, options)
+        estimator = _fit(features, inputs.y, consensus, options)
+        labellers = [Labeller.of(estimator, features.distances)]
         model = Model(
-            estimator, recipe, exports.columns["task"], sorted(inputs.excluded)
+            labellers, features.recipe, exports.columns["task"], sorted(inputs.excluded)
         )
 
         summary = summarize(estimator)
         results, quality = _tables(summary, inputs, options), _measure(summary, inputs)
-        sources = [describe_exports(exports, options), features]
+        sources = [describe_exports(exports, options), features.description]
         remarks = list(map(in_flags, summary.remarks()))
         shown: dict[str, Any] = {"texts": data.texts, "images": pictures or data.images}
         said = [
@@ -133,8 +135,10 @@ def _check_classes(y: CrowdLabels, exports: Exports) -> None:
         )
 
 
-def _fit(X: Any, y: CrowdLabels, consensus: Consensus, options: RunOptions) -> Any:
-    if X is None:
+def _fit(
+    features: LearnedFeatures, y: CrowdLabels, consensus: Consensus, options: RunOptions
+) -> Any:
+    if features.X is None:
         return consensus.fit(y)
     from .._waum._aggregator import WAUMAggregator
 
@@ -147,7 +151,8 @@ def _fit(X: Any, y: CrowdLabels, consensus: Consensus, options: RunOptions) -> A
         random_state=options.seed,
         device=options.device,
         verbose=options.verbose,
-    ).fit(X, y)
+        **features.settings(len(y.classes), options.aggregation),
+    ).fit(features.X, y)
 
 
 def _tables(

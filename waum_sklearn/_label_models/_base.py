@@ -123,6 +123,10 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
             )
         return self._model.confusion(self._workers.get_loc(worker))
 
+    def __fitted_models__(self) -> tuple[LabelModel, None, list[Any]]:
+        """Give all that labels new tasks: here, no model of the features."""
+        return self._model, None, []
+
     def __fit_summary__(self) -> FitSummary:
         probas, findings = self.probas_, self._model.findings()
         return FitSummary(

@@ -19,7 +19,7 @@ from .._label_models._consensus._estimator import Consensus, read_settings
 from .._label_models._consensus._groups import Groups
 from .._label_models._consensus._order import Scale
 from .._label_models._dawid_skene import DawidSkene
-from .._label_models._vote import weighted_vote
+from .._label_models._vote import DiagonalVote, weighted_vote
 from .._networks._classifier import Classifier
 from .._networks._copies import copied
 from .._networks._datasets import Stacked
@@ -366,13 +366,15 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def _feature_proba(self, X: Features, rows: np.ndarray | None = None) -> np.ndarray:
         """Predict some rows, or all, from their features alone."""
-        model: Any = self.net_
-        if self.feature_model_ is not None:
-            model = Classifier(
-                self.feature_model_, self.classes_, self._layout, self._numbered
-            )
         rows = np.arange(X.shape[0]) if rows is None else rows
-        return model.predict_rows(X, rows, self.device)
+        return self._final_predictor().predict_rows(X, rows, self.device)
+
+    def _final_predictor(self) -> Any:
+        if self.feature_model_ is None:
+            return self.net_
+        return Classifier(
+            self.feature_model_, self.classes_, self._layout, self._numbered
+        )
 
     def with_alpha(self, alpha: float | str, X: Any) -> Self:
         """Cut at another `alpha`, without recording the margins again.
@@ -562,6 +564,13 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         check_is_fitted(self)
         table = self._aligned.answers.to_frame()
         return table.assign(aum=self._aum.copy(), trust=self._trust.copy())
+
+    def __fitted_models__(self) -> tuple[Any, Any, list[Any]]:
+        """Give all that labels new tasks: the label model, final model and folds."""
+        final, fitted = self._final_predictor(), self._cross_fitted
+        if fitted is None:
+            return DiagonalVote(self.dawid_skene_.__diagonals__()), final, []
+        return fitted.model, final, fitted.predictors
 
     def __fit_summary__(self) -> FitSummary:
         answers, beliefs = self._aligned.answers, self.probas_

@@ -1,0 +1,60 @@
+"""Open the waum-model.pkl of earlier releases, without running what it may name."""
+
+import pickle
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ._labeller import Labeller
+
+_ADMITTED = {
+    ("builtins", "range"),
+    ("builtins", "slice"),
+    ("numpy", "dtype"),
+    ("numpy._core.multiarray", "scalar"),
+    ("numpy._core.numeric", "_frombuffer"),
+    ("torch.nn.modules.loss", "CrossEntropyLoss"),
+    ("waum_sklearn", "Consensus"),
+    ("waum_sklearn", "DawidSkene"),
+    ("waum_sklearn", "WAUMAggregator"),
+}
+
+
+class _Ignored:
+    """Stands for an object that prediction does not need, and does nothing."""
+
+    def __init__(self, *arguments: Any) -> None:
+        pass
+
+    def __setstate__(self, state: Any) -> None:
+        pass
+
+
+class _Unpickler(pickle.Unpickler):
+    def find_class(self, module: str, name: str) -> Any:
+        if (module, name) in _ADMITTED:
+            return getattr(import_module(module), name)
+        # An array starts empty, and its state fills it. The class itself could lay
+        # objects over any bytes.
+        if (module, name) == ("numpy._core.multiarray", "_reconstruct"):
+            return lambda *arguments: np.empty(0)
+        if (module, name) == ("numpy", "ndarray"):
+            return _Ignored
+        # The parameter that held --groups is a Series. The fitted model has a copy.
+        if module.partition(".")[0] in ("pandas", "pyarrow"):
+            return _Ignored
+        raise pickle.UnpicklingError(f"it names {module}.{name}, which no model does")
+
+
+def read_pickled_model(path: Path) -> dict[str, Any]:
+    """Give the fields of today's `Model`."""
+    with path.open("rb") as file:
+        stored = _Unpickler(file).load()
+    return {
+        "labellers": [Labeller.of(stored["estimator"], distances=None)],
+        "recipe": stored["recipe"],
+        "task_column": stored["task_column"],
+        "excluded_workers": stored["excluded_workers"],
+    }
