@@ -19,7 +19,8 @@ from playwright.sync_api import sync_playwright
 from sklearn.datasets import load_sample_image
 
 from waum_sklearn import DawidSkene
-from waum_sklearn._pages._review_page import review_page
+from waum_sklearn._pages._project import Project
+from waum_sklearn._pages._review_page import LabelFile, review_page
 from waum_sklearn._summary._fit_summary import summarize
 from waum_sklearn.datasets import make_crowd
 
@@ -29,12 +30,13 @@ N_KEYS = 200
 def cases(tasks, folder):
     photo = Image.fromarray(load_sample_image("china.jpg")).resize((4000, 3000))
     photo.save(folder / "photo.jpg")
+    earlier = LabelFile("reviewed.csv", pd.Series(0, tasks[:100_000]))
     return {
         "ids alone": {},
         "texts of 200 characters": {"texts": pd.Series("word " * 40, tasks, object)},
         "texts of 50,000": {"texts": pd.Series("word " * 10_000, tasks, object)},
         "photos of 12 megapixels": {"images": pd.Series(folder / "photo.jpg", tasks)},
-        "100,000 earlier decisions": {"reviewed": pd.Series(0, tasks[:100_000])},
+        "100,000 earlier decisions": {"reviewed": [earlier]},
     }
 
 
@@ -44,9 +46,10 @@ def cpu_seconds(tools):
     return next(one["value"] for one in metrics if one["name"] == "ProcessTime")
 
 
-def measure(summary, arguments, path, browser):
+def measure(answers, summary, arguments, path, browser):
     start = time.process_time()
-    path.write_text(review_page(summary, **arguments), encoding="utf-8")
+    project = Project.of(answers, "simulated")
+    path.write_text(review_page(summary, project, **arguments), encoding="utf-8")
     seconds = time.process_time() - start
     with browser.new_context() as context:
         page = context.new_page()
@@ -62,8 +65,8 @@ def measure(summary, arguments, path, browser):
             "CPU s to write": seconds,
             "CPU s to open": opened,
             "CPU ms per key": 1000 * (cpu_seconds(tools) - opened) / N_KEYS,
-            "tasks in Check": int(
-                page.inner_text("#count").split()[2].replace(",", "")
+            "tasks in Check": page.evaluate(
+                "JSON.parse(document.getElementById('data').text).check.tasks.length"
             ),
         }
 
@@ -78,7 +81,7 @@ def main():
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         folder = Path(name)
         rows = {
-            case: measure(summary, arguments, folder / "review.html", browser)
+            case: measure(answers, summary, arguments, folder / "review.html", browser)
             for case, arguments in cases(summary.answers.tasks, folder).items()
         }
     show(f"review.html for {len(truth):,} simulated tasks", pd.DataFrame(rows).T)

@@ -66,15 +66,19 @@ class Tab:
         """Give the text that can be seen."""
         return self.page.inner_text(selector) if self.page.is_visible(selector) else ""
 
-    def download(self, name):
+    def download(self, queue="check", folder=None):
+        """Give the bytes of a queue's download, or its path once saved in `folder`."""
         with self.page.expect_download() as event:
-            self.page.get_by_role("button", name=f"Download {name}").press("Enter")
-        assert event.value.suggested_filename == name
-        return event.value.path().read_bytes()
+            self.page.press(f"#download-{queue}", "Enter")
+        if folder is None:
+            return event.value.path().read_bytes()
+        event.value.save_as(path := Path(folder, event.value.suggested_filename))
+        return path
 
-    def labels(self, name="reviewed.csv"):
-        text = io.StringIO(self.download(name).decode(), newline="")
+    def labels(self, queue="check"):
+        text = io.StringIO(self.download(queue).decode("utf-8-sig"), newline="")
         header, *rows = csv.reader(text)
-        assert header == ["task", "label"]
-        assert len(dict(rows)) == len(rows)
-        return dict(rows)
+        assert header == ["task", "label", "download"]
+        labels = {task: label for task, label, _ in rows}
+        assert len(labels) == len(rows)
+        return labels

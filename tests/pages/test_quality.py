@@ -43,7 +43,7 @@ def test_without_an_audit_the_command_says_how_to_get_one():
     summary = summarize(DawidSkene().fit(ANSWERS))
     quality = Quality.measure(summary, None)
     for text in [" ".join(quality.sentences()), report_page(summary, quality)]:
-        for words in ["model's own estimate", "Audit queue", "--audit audit.csv"]:
+        for words in ["model's own estimate", "Audit queue", "download as", "--audit"]:
             assert words in text
 
 

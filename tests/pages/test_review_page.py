@@ -2,6 +2,7 @@ import json
 import re
 from dataclasses import replace
 from itertools import count
+from string import ascii_uppercase
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,8 @@ from PIL import Image
 
 from waum_sklearn import CrowdLabels, DawidSkene
 from waum_sklearn._pages import _review_page
-from waum_sklearn._pages._review_page import review_page
+from waum_sklearn._pages._project import Project
+from waum_sklearn._pages._review_page import LabelFile
 from waum_sklearn._review._audit_order import audit_order, audit_reach
 from waum_sklearn._summary._fit_summary import Cut, summarize
 
@@ -28,6 +30,17 @@ def crowd(n_tasks=40, seed=0, classes=CLASSES, shares=None):
 
 def fit(answers):
     return summarize(DawidSkene(tol=0.1).fit(answers))
+
+
+def review_page(summary, project=None, reviewed=None, audit=None, **shown):
+    project = project or Project.of(crowd(), "crowd")
+    reviewed, audit = (
+        [] if labels is None else [LabelFile("known.csv", labels)]
+        for labels in (reviewed, audit)
+    )
+    return _review_page.review_page(
+        summary, project, reviewed=reviewed, audit=audit, **shown
+    )
 
 
 def texts(n_tasks=40, word="Text"):
@@ -69,12 +82,14 @@ def tab(shared_tab):
 
 @pytest.fixture
 def run(tmp_path):
-    """Write the page of a run, each time to another file."""
-    numbers = count()
+    """Write the page of a run, as if into one folder, but each time to another file."""
+    paths = (tmp_path / f"review-{number}.html" for number in count())
+    projects = [None]
 
-    def write(answers, **arguments):
-        path = tmp_path / f"review-{next(numbers)}.html"
-        path.write_text(review_page(fit(answers), **arguments), encoding="utf-8")
+    def write(answers, source="answers.csv", **arguments):
+        projects.append(Project.of(answers, "crowd", [source], projects[-1]))
+        html = review_page(fit(answers), projects[-1], **arguments)
+        (path := next(paths)).write_text(html, encoding="utf-8")
         return path
 
     return write
@@ -107,11 +122,26 @@ def test_check_has_the_least_sure_first_and_nothing_that_is_known():
     assert queued(html, "check") == confidence.sort_values(kind="stable").index.tolist()
 
 
-def test_neither_queue_depends_on_the_other():
-    summary, labels = fit(crowd()), pd.Series("ant", in_audit_order(40)[:10])
-    plain = review_page(summary)
-    assert queued(review_page(summary, audit=labels), "check") == queued(plain, "check")
-    assert queued(review_page(summary, reviewed=labels), "audit") == in_audit_order(40)
+def test_the_audit_does_not_depend_on_check():
+    labels = pd.Series("ant", in_audit_order(40)[:10])
+    html = review_page(fit(crowd()), reviewed=labels)
+    assert queued(html, "audit") == in_audit_order(40)
+
+
+@pytest.mark.parametrize("is_in_a_file", [False, True])
+def test_check_passes_over_audited_tasks_and_lists_them(is_in_a_file, tab, run):
+    audited = in_audit_order(40)[:10]
+    if not is_in_a_file:
+        tab.open(run(crowd()), "audit").press(*"1" * 10)
+    page = run(crowd(), audit=pd.Series("ant", audited) if is_in_a_file else None)
+    checked = tab.open(page).decide(*"2" * 15)
+    assert tab.text("#count") == "15 of 30 decided"
+    order = queued(review_page(fit(crowd())), "check")
+    assert checked == [task for task in order if task not in audited][:15]
+    # The same tasks as if none had been audited, which the audit's estimate relies on.
+    start = order[: order.index(checked[-1]) + 1]
+    assert len(start) > 15
+    assert tab.labels() == {task: "ant" if task in audited else "bee" for task in start}
 
 
 @pytest.mark.parametrize("content", ["texts", "images"])
@@ -175,7 +205,32 @@ def test_a_held_key_or_a_double_click_decides_one_task(tab, run):
     assert tab.text("#count") == "3 of 40 decided, 1 skipped"
     with tab.page.expect_download() as event:
         tab.press("Control+s")
-    assert event.value.suggested_filename == "reviewed.csv"
+    project = tab.page.title().removeprefix("Review labels: ")
+    assert re.fullmatch("crowd-[0-9a-f]{10}", project)
+    assert event.value.suggested_filename == f"reviewed-{project}.csv"
+
+
+def test_undo_retraces_the_steps_after_a_download_and_a_reload(tab, run):
+    first, second, third = tab.open(run(crowd())).decide(*"111")
+    tab.press("ArrowLeft", "ArrowLeft", "ArrowLeft", "2")
+    tab.download()
+    tab.page.reload()
+    tab.press("u")
+    assert tab.task == first
+    assert tab.labels() == dict.fromkeys([first, second, third], "ant")
+    tab.page.reload()
+    tab.press("u")
+    assert (tab.task, list(tab.labels())) == (third, [first, second])
+    tab.press("u", "u")
+    assert tab.text("#saved-check") == "0 decided, 2 not downloaded."
+    assert tab.labels() == {}
+
+
+def test_progress_counts_earlier_runs(tab, run):
+    tab.open(run(crowd(130), reviewed=pd.Series("ant", in_audit_order(130)[:30])))
+    tab.press("1")
+    assert tab.text("#count") == "31 of 130 decided"
+    assert tab.text("#goal") == "69 more to reach 100"
 
 
 def test_progress_has_a_near_goal_and_check_says_what_it_finds(tab, run):
@@ -210,7 +265,15 @@ def test_skipped_audit_tasks_are_warned_of_and_offered_again(tab, run):
     tab.press("Tab", "Enter")
     assert tab.decide("3", "3") == tasks[1:3]
     assert tab.text("#skips") == ""
-    assert len(tab.labels("audit.csv")) == 4
+    assert len(tab.labels("audit")) == 4
+
+
+def test_the_next_run_asks_the_skipped_audit_tasks_first(tab, run):
+    skipped, decided = tab.open(run(crowd()), "audit").decide("s", "1")
+    tab.page.reload()
+    assert tab.task not in (skipped, decided)
+    tab.open(run(crowd(), audit=pd.Series({decided: "ant"})), "audit")
+    assert tab.task == skipped
 
 
 @pytest.mark.parametrize("is_in_a_file", [False, True])
@@ -225,40 +288,29 @@ def test_new_tasks_come_first_in_the_audit(is_in_a_file, tab, run):
     assert f"has {len(new)} open tasks" in tab.text("#gap")
     assert tab.decide(*"1" * len(new)) == new
     assert tab.text("#gap") == ""
-    assert set(tab.labels("audit.csv")) == set(start)
+    assert set(tab.labels("audit")) == set(start)
 
 
-def test_decisions_survive_as_a_data_set_grows(tab, run, monkeypatch):
+def test_decisions_survive_though_their_tasks_leave_the_page(tab, run, monkeypatch):
     tasks = tab.open(run(crowd())).decide("2", "3")
-    more = crowd(60, seed=1, classes=["aa", "ant"]).assign(worker=[*"xyz"] * 60)
-    corrected = crowd().assign(label=lambda t: t["label"].mask(t.index == 0, "aa"))
-    later_runs = [
-        run(crowd(4000).sample(frac=1, random_state=0)),
-        run(pd.concat([crowd(), more]), texts=texts()),
-        run(crowd(60).query("worker != 'u'")),
-        run(corrected),
-    ]
     monkeypatch.setattr(_review_page, "_N_TASKS", 1)
-    for page in [*later_runs, run(crowd(400))]:
-        assert tab.open(page).labels() == dict(zip(tasks, ["bee", "cat"], strict=True))
+    tab.open(run(crowd(400)))
+    assert tab.labels() == dict(zip(tasks, ["bee", "cat"], strict=True))
     assert "the first 1 of 400" in tab.text("#cap")
 
 
-def test_data_sets_with_the_same_ids_workers_and_classes_never_mix(tab, run):
-    rare = {"n_tasks": 300, "shares": [0.99, 0.005, 0.005]}
-    counts = crowd().assign(worker="anonymous")
-    for first in [run(crowd(), texts=texts()), run(crowd(**rare)), run(counts)]:
-        tab.open(first).press("1")
-        assert tab.text("#count").startswith("1 of")
-    others = [
-        run(crowd(seed=1), texts=texts()),
-        run(crowd(), texts=texts(word="Other")),
-        run(crowd().assign(worker=[*"xyz"] * 40)),
-        run(crowd(seed=1, **rare)),
-        run(crowd(seed=1).assign(worker="anonymous")),
-    ]
-    for page in others:
-        assert tab.open(page).text("#saved-check") == "No decisions yet."
+@pytest.mark.parametrize("is_taken", [False, True])
+def test_the_decisions_of_a_folders_last_project_are_only_offered(is_taken, tab, run):
+    (task,) = tab.open(run(crowd())).decide("2")
+    alike = crowd().assign(label=lambda t: t["label"].mask(t.index == 0, "aa"))
+    tab.open(run(alike, source="other.csv"))
+    assert tab.text("#saved-check") == "No decisions yet."
+    assert "holds 1 decision of the project" in tab.text("#offer")
+    tab.page.click("#take" if is_taken else "#leave")
+    tab.page.reload()
+    assert tab.text("#offer") == ""
+    assert tab.text("#count") == f"{is_taken:d} of 40 decided"
+    assert not is_taken or tab.labels() == {task: "bee"}
 
 
 def test_a_task_whose_text_has_changed_is_asked_again(tab, run):
@@ -267,19 +319,11 @@ def test_a_task_whose_text_has_changed_is_asked_again(tab, run):
     assert (tab.task, tab.labels()) == (changed, {kept: "bee"})
 
 
-def test_a_file_stands_unless_its_label_was_replaced_in_the_browser(tab, run):
-    edited, replaced = tab.open(run(crowd())).decide("1", "1")
-    tab.press("u", "2")
-    reviewed = pd.Series({edited: "cat", replaced: "ant", "gone": "ant"})
-    tab.open(run(crowd(), reviewed=reviewed))
-    assert tab.labels() == {edited: "cat", replaced: "bee", "gone": "ant"}
-
-
 def test_files_too_large_to_repeat_are_named(tab, run, monkeypatch):
     monkeypatch.setattr(_review_page, "_EARLIER_BYTES", 20)
     tab.open(run(crowd(), reviewed=pd.Series("ant", [*"123"])))
-    assert "--gold files are too large" in tab.text()
-    assert "--audit files are too large" not in tab.text()
+    assert "repeat: known.csv. Keep that" in tab.text("#partial-check")
+    assert tab.text("#partial-audit") == ""
 
 
 def test_two_tabs_keep_each_others_work(tab, run):
@@ -310,9 +354,31 @@ def test_without_storage_the_page_says_so_and_still_works(script, browser, run):
         assert tab.labels() == {task: "ant"}
 
 
-def test_a_digit_is_the_key_of_the_class_that_it_names(tab, run):
-    tasks = tab.open(run(crowd(classes=["-1", "0", "1", "10"]))).decide(*"01ab")
-    assert [*map(tab.labels().get, tasks)] == ["0", "1", "-1", "10"]
+@pytest.mark.parametrize(
+    ("classes", "keys", "expected"),
+    [
+        (ascii_uppercase, "aKsuz", "A K S U Z"),
+        (range(11), ["1", "0", "0", "1", "Enter", "7"], "10 0 1 7"),
+        (range(60), ["5", "9", "3", "Escape", "4", "2"], "59 42"),
+        (["-2", "0", "0.5", "1"], [*"-20.51"], "-2 0.5 1"),
+        (["0:bad", "1:good", "b", "other"], "10ba", "1:good 0:bad b other"),
+    ],
+)
+def test_a_class_named_by_a_letter_or_a_number_has_that_key(
+    classes, keys, expected, tab, run
+):
+    labels = np.resize(np.repeat([str(name) for name in classes], 3), 180)
+    tab.open(run(crowd(60).assign(label=labels))).press(*keys)
+    assert list(tab.labels().values()) == expected.split()
+
+
+@pytest.mark.parametrize("width", [390, 820, 1280])
+def test_short_names_stay_on_one_line(width, tab, run):
+    tab.page.set_viewport_size({"width": width, "height": 720})
+    tab.open(run(crowd(200, classes=[f"c{i}x" for i in range(20)])))
+    tab.press("Enter", "ArrowLeft")  # One class now has its votes and "Your choice".
+    heights = "names => names.map(name => name.getBoundingClientRect().height)"
+    assert max(tab.page.locator("#classes bdi").evaluate_all(heights)) < 25
 
 
 @pytest.mark.parametrize("n_classes", [20, 60])
@@ -331,7 +397,7 @@ def test_many_classes_are_searched(n_classes, tab, run):
     assert "No class matches" in tab.text()
     tab.press("Escape", "ArrowRight", "Control+z")
     assert tab.text("#count") == f"3 of {n_classes} decided"
-    assert [*map(tab.labels("audit.csv").get, tasks)] == ["Sûre", "unsure", "kind 17"]
+    assert [*map(tab.labels("audit").get, tasks)] == ["Sûre", "unsure", "kind 17"]
 
 
 def test_users_text_stays_text_and_fits_a_narrow_window(tab, run):

@@ -32,9 +32,7 @@ def _read_labels(path: Path) -> pd.Series:
     else:
         table = pd.read_csv(path, usecols=_COLUMNS, dtype=str, na_filter=False)
         for name in ["task", "label"]:
-            # We wrote the file, so every guard in it is ours.
-            originals = [text[1:] for text in table[name].unique() if text[:1] == "'"]
-            table[name] = unguarded(table[name], originals)
+            table[name] = unguarded(table[name])
     if not table["task"].is_unique:
         raise ValueError("A task is repeated.")
     return table.set_index("task")["label"]

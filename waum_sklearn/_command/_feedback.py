@@ -10,6 +10,8 @@ import numpy as np
 import pandas as pd
 
 from .. import _reading
+from .._pages._project import Project
+from .._pages._review_page import LabelFile, latest_labels
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
 from ._options import RunOptions
@@ -19,7 +21,9 @@ from ._options import RunOptions
 class Review:
     """Labels that are known to be true, each keyed by task."""
 
-    reviewed: pd.Series  # of the files of --gold
+    project: Project
+    gold_files: list[LabelFile]
+    audit_files: list[LabelFile]
     audit: pd.Series
     gold: pd.Series  # what the fit may see
     kept_out: pd.Index  # the tasks that would be gold, had they not been audited
@@ -29,15 +33,30 @@ class Review:
         cls, options: RunOptions, exports: _reading.Exports, tasks: pd.Index
     ) -> Self:
         """Read the files of --gold, which overrule the export's own, and --audit."""
-        reviewed = _read_labels(options.gold, exports, tasks)
-        audit = _read_labels(options.audit, exports, tasks)
-        gold = _latest([exported_gold(exports, tasks), reviewed])
+        files = {
+            path: _read_file(path, exports, tasks)
+            for path in [*options.gold, *options.audit]
+        }
+        project = _find_project(options, exports, files)
+        files = {path: _renamed(file, project) for path, file in files.items()}
+        reviewed, audit = (
+            _labels_in_run([(path, files[path]) for path in paths], exports, tasks)
+            for paths in (options.gold, options.audit)
+        )
+        gold = latest_labels([exported_gold(exports, tasks), reviewed])
         if (is_audited := gold.index.isin(audit.index)).any():
             warn(
                 f"Kept {is_audited.sum():,} audited tasks out of the gold, so that the "
                 f"audit stays a random sample: {some(gold.index[is_audited])}."
             )
-        return cls(reviewed, audit, gold[~is_audited], gold.index[is_audited])
+        return cls(
+            project,
+            [files[path] for path in options.gold],
+            [files[path] for path in options.audit],
+            audit,
+            gold[~is_audited],
+            gold.index[is_audited],
+        )
 
     def within(self, tasks: pd.Index) -> Self:
         """Leave out of the audit the tasks that get no label."""
@@ -96,27 +115,57 @@ def exported_gold(exports: _reading.Exports, tasks: pd.Index) -> pd.Series:
     return gold[~gold.isin(meant)]
 
 
-def _read_labels(
-    paths: list[Path], exports: _reading.Exports, tasks: pd.Index
+def _read_file(path: Path, exports: _reading.Exports, tasks: pd.Index) -> LabelFile:
+    labels = _reading.read_gold(path, exports.columns["task"])
+    ids = pd.Index(unguarded(labels.index, tasks), dtype=object)
+    classes = exports.rows["label"].unique()
+    return LabelFile.of(path, pd.Series(unguarded(labels, classes), ids, dtype=object))
+
+
+def _find_project(
+    options: RunOptions, exports: _reading.Exports, files: dict[Path, LabelFile]
+) -> Project:
+    project = Project.of(
+        exports.rows,
+        options.answers[0].stem,
+        [f"{path.resolve()} {exports.columns['label']}" for path in options.answers],
+        Project.read(options.out / "review.html"),
+        [id_ for file in files.values() for id_ in file.projects],
+    )
+    for path, file in files.items():
+        if others := [id_ for id_ in file.projects if id_ != project.id]:
+            warn(
+                f"{path} is a download of another project, {others[0]}, and this run's "
+                f"is {project}. Its labels are taken as true here. If they are about "
+                "other data with the same ids, run again without it."
+            )
+    return project
+
+
+def _renamed(file: LabelFile, project: Project) -> LabelFile:
+    """Follow the classes that the answers have renamed since the file was made."""
+    labels, renamed = file.labels, project.renamed
+    if old := labels[labels.isin(renamed)].unique().tolist():
+        warn(
+            f"Read the labels {some(old)} of {file.name} as "
+            f"{some([renamed[name] for name in old])}, which the answers now call them."
+        )
+        labels = labels.map(lambda name: renamed.get(name, name))
+    return replace(file, labels=labels)
+
+
+def _labels_in_run(
+    files: list[tuple[Path, LabelFile]], exports: _reading.Exports, tasks: pd.Index
 ) -> pd.Series:
-    """Read the files of --gold, or those of --audit."""
-    classes, files = exports.rows["label"].unique(), {}
-    for path in paths:
-        labels = _reading.read_gold(path, exports.columns["task"])
-        ids = pd.Index(unguarded(labels.index, tasks), dtype=object)
-        files[path] = pd.Series(unguarded(labels, classes), ids, dtype=object)
+    """Join the files of --gold, or those of --audit."""
     # One file of several may be all about a batch that is no longer in the run.
-    is_related = any(labels.index.isin(tasks).any() for labels in files.values())
-    for path, labels in files.items():
-        files[path] = labels[are_among(labels.index, tasks, "task", path, is_related)]
-        _check_spelling(files[path], classes, path)
-    return _latest(files[path] for path in paths)
-
-
-def _latest(sources: Iterable[pd.Series]) -> pd.Series:
-    """Join labels that are keyed by task. The later source wins."""
-    labels = pd.concat([*filter(len, sources)] or [pd.Series(dtype=object)])
-    return labels[~labels.index.duplicated(keep="last")]
+    is_related = any(file.labels.index.isin(tasks).any() for _, file in files)
+    found = []
+    for path, file in files:
+        is_in_run = are_among(file.labels.index, tasks, "task", path, is_related)
+        found.append(file.labels[is_in_run])
+        _check_spelling(found[-1], exports.rows["label"].unique(), path)
+    return latest_labels(found)
 
 
 def _named_workers(entry: str, workers: set[str], column: str) -> Iterable[str]:

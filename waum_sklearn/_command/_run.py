@@ -84,7 +84,11 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         pages = {
             "report.html": report_page(summary, quality, notes=said, **shown),
             "review.html": review_page(
-                summary, reviewed=review.reviewed, audit=review.audit, **shown
+                summary,
+                review.project,
+                reviewed=review.gold_files,
+                audit=review.audit_files,
+                **shown,
             ),
         }
         files = table_files(results, options.format)

@@ -74,7 +74,7 @@ class Quality:
             yield (
                 "Confidence is the model's own estimate, and is often too high. To "
                 "measure the accuracy, label about 100 tasks in the Audit queue of "
-                "review.html, then run again with --audit audit.csv."
+                "review.html, then run again with its download as --audit."
             )
             return
         value, low, high = map(tenths, self.accuracy)

@@ -1,20 +1,26 @@
 """The page on which a person checks doubtful labels, and audits a random sample."""
 
 import json
-from collections.abc import Hashable, Iterable, Iterator
+import os
+import re
+import zlib
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from importlib.resources import files
+from pathlib import Path
 from string import Template
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from .._review._audit_order import audit_order, audit_reach, stable_hashes
-from .._review._fingerprint import content_hashes, fingerprint
-from .._review._selection import check_order, look_up
+from .._review._names import class_order
+from .._review._selection import look_up
 from .._review._thumbnails import data_url
 from .._summary._fit_summary import FitSummary
 from .._utils._spreadsheets import guard
+from ._project import Project
 
 _PAGE_BYTES = 19_000_000
 _EARLIER_BYTES = 3_000_000  # for the labels of each flag's files
@@ -23,43 +29,104 @@ _N_IMAGES = 300  # likewise; each takes time to read
 _TEXT_LENGTH = 20_000
 _IMAGE_SIZE = 640
 _IMAGE_BYTES = 28_000
-_SCRIPTS = ["runs", "decisions", "queue", "classes", "view"]
+_BYTES_HASHED = 2**16  # of an image
+_SCRIPTS = ["decisions", "format-2", "queue", "classes", "view"]
+
+# Each row of a download names its project and its time, whatever the file is renamed.
+_STAMP = re.compile(rb"waum-([0-9a-f]{10})-(\d{13})")
+_NAME = re.compile(r"(?:reviewed|audit)-.*-([0-9a-f]{10})\b")
+
+
+@dataclass(frozen=True, eq=False)
+class LabelFile:
+    """A file of true labels, which may be a download of the page."""
+
+    name: str
+    labels: pd.Series  # by task, also for tasks that are not in the run
+    time: int = 0  # of the download, or else of the last edit, in milliseconds
+    downloads: Sequence[int] = ()  # the times of those that its rows are from
+    projects: Sequence[str] = ()  # and their ids
+
+    @classmethod
+    def of(cls, path: Path, labels: pd.Series) -> Self:
+        """Note where the `labels` that were read from `path` come from."""
+        stamps = set(_STAMP.findall(path.read_bytes()))
+        downloads = sorted(int(time) for _, time in stamps)
+        projects = {id_.decode() for id_, _ in stamps} or _NAME.findall(path.name)
+        time = downloads[-1] if downloads else path.stat().st_mtime_ns // 10**6
+        return cls(path.name, labels, time, downloads, sorted(projects))
 
 
 def review_page(
     summary: FitSummary,
+    project: Project,
     *,
     texts: pd.Series | None = None,
     images: Any = None,
-    reviewed: pd.Series | None = None,
-    audit: pd.Series | None = None,
+    reviewed: Sequence[LabelFile] = (),
+    audit: Sequence[LabelFile] = (),
 ) -> str:
-    """Give the HTML. `reviewed` and `audit` are the labels from earlier downloads."""
-    answers = summary.answers
+    """Give the HTML. `reviewed` and `audit` are the files of --gold and --audit.
+
+    A task has a list of `questions`, each of which points into the page's list.
+    """
+    tasks, classes = summary.answers.tasks, summary.answers.classes.tolist()
+    in_order = [_named(classes[k]) | {"index": k} for k in class_order(summary)]
     data: dict[str, Any] = {
-        "classes": [_named(name) for name in answers.classes.tolist()],
-        "ranks": _ranks(summary),
-        "fingerprint": fingerprint(answers, texts, images),
-        "check": _earlier(reviewed),
-        "audit": _earlier(audit),
+        "project": vars(project),
+        "renamed": [[guard(old), guard(new)] for old, new in project.renamed.items()],
+        "questions": [{"name": "", "classes": in_order}],
+        "check": _repeated(reviewed),
+        "audit": _repeated(audit),
     }
-    # Neither queue looks at the other, or the audit would no longer be random.
-    to_check = _without(check_order(summary), answers.tasks, reviewed)
-    to_audit = _without(audit_order(answers.tasks), answers.tasks, audit)
-    if audit is not None:
-        data["audit"]["nPassed"] = int(np.sum(~audit_reach(answers.tasks, audit.index)))
     room = (_PAGE_BYTES - _size(data)) // 2
+    n_tasks = _N_TASKS if images is None else _N_IMAGES
+    checked, audited = (latest_labels(f.labels for f in fs) for fs in (reviewed, audit))
+    is_audited = tasks.isin(audited.index)
+
+    def shown(position: int, question: dict[str, Any]) -> dict[str, Any]:
+        task = tasks[position]
+        # An audited task holds its place in Check, but is not shown there.
+        if is_audited[position]:
+            return _named(task) | {"questions": [{"audited": guard(audited[task])}]}
+        return _named(task) | _content(task, texts, images) | {"questions": [question]}
+
+    to_check = _check_order(summary)
+    to_check = to_check[~tasks.isin(checked.index)[to_check]]
+    # The audit never looks at Check, or it would no longer be random.
+    to_audit = audit_order(tasks)
+    to_audit = to_audit[~is_audited[to_audit]]
     queues = [("check", to_check, _verdicts), ("audit", to_audit, _places)]
     for name, positions, describe in queues:
-        first = positions[: _N_TASKS if images is None else _N_IMAGES]
-        pairs = zip(answers.tasks[first], describe(summary, first), strict=True)
-        tasks = (_task(task, texts, images) | details for task, details in pairs)
-        data[name] |= {"tasks": _fitting(tasks, room), "nOpen": len(positions)}
+        is_open = ~is_audited[positions]
+        first = positions[is_open.cumsum() <= n_tasks]
+        queue = _fitting(map(shown, first, describe(summary, first)), room)
+        data[name] |= {"tasks": queue, "nOpen": int(is_open.sum())}
+    data["audit"]["nPassed"] = int(np.sum(~audit_reach(tasks, audited.index)))
+    data["run"] = zlib.crc32(_json(data).encode())
     return Template(_source("review.html")).substitute(
+        project=project,
         style=_source("review.css"),
         script="\n".join(_source(f"review-{name}.js") for name in _SCRIPTS),
         data=_json(data),
     )
+
+
+def latest_labels(sources: Iterable[pd.Series]) -> pd.Series:
+    """Join labels that are keyed by task. The later source wins."""
+    labels = pd.concat([*filter(len, sources)] or [pd.Series(dtype=object)])
+    return labels[~labels.index.duplicated(keep="last")]
+
+
+def _check_order(summary: FitSummary) -> np.ndarray:
+    """Give the positions of all but the gold tasks, the likeliest errors first.
+
+    Tasks with no answer come last: their labels are not trained on.
+    """
+    votes = summary.answers.votes
+    belief = summary.beliefs[np.arange(votes.n_tasks), summary.probas.argmax(axis=1)]
+    order = np.lexsort((belief, votes.n_answers == 0))
+    return order[~votes.is_gold[order]]
 
 
 def _named(value: Hashable) -> dict[str, Any]:
@@ -68,32 +135,40 @@ def _named(value: Hashable) -> dict[str, Any]:
     return {"name": name} if cell == name else {"name": name, "cell": cell}
 
 
-def _ranks(summary: FitSummary) -> list[float] | None:
-    ratings = summary.findings.ratings if summary.findings else None
-    return None if ratings is None else ratings.tolist()
+def _repeated(passed: Sequence[LabelFile]) -> dict[str, Any]:
+    """Give the files that each download repeats, and name those that are too large."""
+    labels = latest_labels(file.labels for file in passed)
+    repeated, room = {}, _EARLIER_BYTES
+    for file in sorted(passed, key=lambda file: len(file.labels)):
+        items = labels[file.labels.index].items()
+        rows = _fitting(([guard(task), guard(label)] for task, label in items), room)
+        if len(rows) == len(file.labels):
+            room -= _size(rows)
+            repeated[file] = vars(file) | {"labels": rows}
+    return {
+        "files": [repeated[file] for file in passed if file in repeated],
+        "tooLarge": [file.name for file in passed if file not in repeated],
+    }
 
 
-def _earlier(labels: pd.Series | None) -> dict[str, Any]:
-    """Give the rows that each download repeats, or None if they are too many."""
-    items = () if labels is None else labels.items()
-    rows = _fitting(([guard(id_), guard(y)] for id_, y in items), _EARLIER_BYTES)
-    return {"earlier": rows if labels is None or len(rows) == len(labels) else None}
-
-
-def _without(
-    order: np.ndarray, tasks: pd.Index, decided: pd.Series | None
-) -> np.ndarray:
-    return order if decided is None else order[~tasks.isin(decided.index)[order]]
-
-
-def _task(task: Hashable, texts: Any, images: Any) -> dict[str, Any]:
-    shown = _named(task) | {"hashes": content_hashes(task, texts, images)}
+def _content(task: Hashable, texts: Any, images: Any) -> dict[str, Any]:
+    """Give a task's text and image, with the hashes that tell if either changes."""
+    content: dict[str, Any] = {"hashes": {}}
     if (text := look_up(texts, task)) is not None:
-        shown["text"] = str(text)[:_TEXT_LENGTH]
-        shown["nCut"] = max(len(str(text)) - _TEXT_LENGTH, 0)
-    if image := data_url(images, task, _IMAGE_SIZE, _IMAGE_BYTES):
-        shown["image"] = image
-    return shown
+        content["hashes"]["text"] = zlib.crc32(" ".join(str(text).split()).encode())
+        content["text"] = str(text)[:_TEXT_LENGTH]
+        content["nCut"] = max(len(str(text)) - _TEXT_LENGTH, 0)
+    if (image := look_up(images, task)) is not None:
+        content["image"] = data_url(images, task, _IMAGE_SIZE, _IMAGE_BYTES)
+        content["hashes"]["image"] = zlib.crc32(_image_bytes(image))
+    return content
+
+
+def _image_bytes(image: Any) -> bytes:
+    if not isinstance(image, str | os.PathLike):
+        return np.asarray(image).tobytes()
+    with open(image, "rb") as file:
+        return b"%d" % os.path.getsize(image) + file.read(_BYTES_HASHED)
 
 
 def _verdicts(summary: FitSummary, positions: np.ndarray) -> Iterator[dict[str, Any]]:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import Answers, type_hint
-from .._summary._fit_summary import FitSummary
 from .._utils._messages import some
 
 # With thousands of answers, even a harmless gap in accuracy is beyond doubt.
@@ -27,17 +26,6 @@ def most_ambiguous(answers: Answers, tasks: pd.DataFrame, n_tasks: int) -> pd.Da
     votes = [_votes(tally, answers.classes) for tally in answers.votes.tally()]
     tasks = tasks.iloc[chosen]
     return tasks.assign(votes=votes, pruned=tasks.get("pruned", False))
-
-
-def check_order(summary: FitSummary) -> np.ndarray:
-    """Give the positions of all but the gold tasks, the likeliest errors first.
-
-    Tasks with no answer come last: their labels are not trained on.
-    """
-    votes = summary.answers.votes
-    belief = summary.beliefs[np.arange(votes.n_tasks), summary.probas.argmax(axis=1)]
-    order = np.lexsort((belief, votes.n_answers == 0))
-    return order[~votes.is_gold[order]]
 
 
 def _votes(tally: np.ndarray, classes: np.ndarray) -> dict[Any, int]:

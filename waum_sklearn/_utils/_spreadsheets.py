@@ -8,7 +8,7 @@ from pandas.api.types import is_numeric_dtype
 
 # Text that starts with apostrophes gets one more, so that no two texts meet.
 _FORMULA = re.compile(r"'*[=+@-]")
-_HARMLESS = re.compile(r"[-+]+|[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
+_HARMLESS = re.compile(r"[-+][-+/]*|[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
 
 def guarded(table: pd.DataFrame) -> pd.DataFrame:
@@ -19,10 +19,16 @@ def guarded(table: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def unguarded(texts: Iterable[str], originals: Iterable[str]) -> list[str]:
-    """Restore those of the `texts` that are the guarded form of an original."""
-    original_of = {guard(text): text for text in originals if _FORMULA.match(text)}
-    return [original_of.get(text, text) for text in texts]
+def unguarded(texts: Iterable[str], known: Iterable[str] = ()) -> list[str]:
+    """Take the guard off each text, unless only the text as it stands is `known`."""
+    formulas = {text for text in known if _FORMULA.match(text)}
+    as_typed = {text for text in formulas if text[1:] not in formulas}
+    return [
+        text[1:]
+        if text[:1] == "'" and _FORMULA.match(text) and text not in as_typed
+        else text
+        for text in texts
+    ]
 
 
 def guard(value: object) -> str:

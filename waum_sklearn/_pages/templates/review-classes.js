@@ -1,21 +1,21 @@
-// The classes' order, their keys, and the search among them. None depends on the task.
+// The keys of a question's classes, and the search among them. Neither depends on the task.
 
 const DIGITS = [..."1234567890"];
 const LETTERS = [..."abcdefghijklmnopqrtvwxyz"]; // S skips, and U undoes.
 
-/** Sort the classes, and give each its `index` in the data and, if all can have one, a `key`. */
-function arrange(named, ranks) {
-  const { compare } = new Intl.Collator("en", { numeric: true });
-  const areNumbers = named.every(({ name }) => Number.isFinite(Number(name)));
-  const rank = ({ index, name }) => ranks?.[index] ?? (areNumbers ? Number(name) : 0);
-  const classes = named
-    .map((one, index) => ({ ...one, index, plain: plain(one.name) }))
-    .sort((a, b) => rank(a) - rank(b) || compare(a.name, b.name));
-  // The key 1 must never mean the class 0.
-  const hasDigits = classes.some(({ name }) => DIGITS.includes(name));
-  const free = hasDigits ? [...LETTERS] : [...DIGITS, ...LETTERS];
-  const keys = classes.map(({ name }) => (DIGITS.includes(name) ? name : free.shift()));
-  return keys.includes(undefined) ? classes : classes.map((one, i) => ({ ...one, key: keys[i] }));
+/** Give the number or the letter that a name is, or that numbers it as in "2 - fair". */
+const ownKey = (name) => /^(-?\d+(\.\d+)?(?![\p{L}\d])|[a-z](?=$|[).:]| -))/iu.exec(name)?.[0].toLowerCase();
+
+/** Give each class a `key`, if all can have one. The key 1 must never mean the class 0, nor A mean K. */
+function arrange({ name, classes: named }) {
+  const wanted = named.map((one) => ownKey(one.name));
+  const own = wanted.map((key) => (wanted.indexOf(key) === wanted.lastIndexOf(key) ? key : undefined));
+  const hasNumbers = wanted.some((key) => /\d/.test(key ?? ""));
+  const free = [...(hasNumbers ? [] : DIGITS), ...LETTERS.filter((letter) => !wanted.includes(letter))];
+  const keys = own.map((key) => key ?? free.shift());
+  const hasKeys = !keys.includes(undefined);
+  const classes = named.map((one, i) => ({ ...one, plain: plain(one.name), key: hasKeys ? keys[i] : undefined }));
+  return { name, classes, hasKeys, isScale: own.every(Boolean) };
 }
 
 /** Give the classes that hold all the words of a query, the closest first. */

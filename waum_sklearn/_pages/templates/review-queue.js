@@ -1,66 +1,88 @@
-// A reviewer's way through the tasks of one queue.
+// A reviewer's way through one queue. An item is one question about one task.
+
+/** List a queue's items. Those of one task follow each other. */
+function itemsOf(tasks, questions) {
+  return tasks.flatMap((task) =>
+    task.questions.map(({ question: position = 0, label, ...asked }) => {
+      const question = questions[position];
+      const ours = question.classes.find(({ index }) => index === label);
+      return { ...asked, id: idOf(cellOf(task), question.name), task, question, ours };
+    }),
+  );
+}
+
+const auditLabel = (item, decisions) => decisions.get("audit", item.id).label ?? item.audited;
+
+/**
+ * Give the audited items that Check has passed over, with their labels. The download lists
+ * them, since the command must know which audited tasks were also among the doubtful ones:
+ * taken as a sample of the rest, they would lower its estimate of the accuracy.
+ */
+function auditedOnTheWay(items, decisions) {
+  const isChecked = ({ id }) => decisions.get("check", id).label;
+  return items
+    .slice(0, items.findLastIndex(isChecked) + 1)
+    .filter((item) => !isChecked(item) && auditLabel(item, decisions))
+    .map((item) => [item.id, auditLabel(item, decisions)]);
+}
 
 class Queue {
   #decisions;
-  #history;
   #isRevisiting = false;
 
-  constructor(name, tasks, decisions) {
+  constructor(name, items, decisions) {
     this.name = name;
-    this.tasks = tasks;
     this.#decisions = decisions;
-    // Undo also reaches the decisions made before a reload.
-    this.#history = tasks
-      .map((task, position) => ({ position, before: {}, ...this.decision(task) }))
-      .filter(({ label, isSkipped }) => label || isSkipped)
-      .sort((a, b) => a.time - b.time);
+    // Check does not ask what the audit has answered.
+    const isAsked = (item) => name === "audit" || !auditLabel(item, decisions) || this.decision(item).label;
+    this.items = items.filter((item) => !item.audited && isAsked(item));
     this.#advance();
   }
 
-  /** The task on show; undefined at the end. */
-  get task() {
-    return this.tasks[this.position];
+  /** The item on show; undefined at the end. */
+  get item() {
+    return this.items[this.position];
   }
 
-  get canUndo() {
-    return this.#history.length > 0;
-  }
-
-  decision(task) {
-    return this.#decisions.get(this.name, cellOf(task));
+  decision(item) {
+    return this.#decisions.get(this.name, item.id);
   }
 
   count(field) {
-    return this.tasks.filter((task) => this.decision(task)[field]).length;
+    return this.items.filter((item) => this.decision(item)[field]).length;
   }
 
-  /** Give the tasks that were decided, the latest last. */
+  /** Give the items that were decided, the latest last. */
   decided() {
-    const timeOf = (task) => this.decision(task).time;
-    return this.tasks.filter((task) => this.decision(task).label).sort((a, b) => timeOf(a) - timeOf(b));
+    return this.#byTime().filter((item) => this.decision(item).label);
+  }
+
+  /** Give the item that Undo goes back to, if any. */
+  lastStep() {
+    return this.#byTime().at(-1);
   }
 
   /**
-   * Count the open tasks that come before a decided one, as those of a later week do.
+   * Count the open items that come before a decided one, as those of a later week do.
    * The first `nPassed` come before one that is in the run's files.
    */
-  countGaps(nPassed = 0) {
+  countGaps(nPassed) {
     const lastPlace = this.#decisions.lastPlace(this.name);
-    const passed = this.tasks.filter(({ place }, position) => position < nPassed || place < lastPlace);
-    return passed.map((task) => this.decision(task)).filter((one) => !one.label && !one.isSkipped).length;
+    const passed = this.items.filter(({ place }, position) => position < nPassed || place < lastPlace);
+    return passed.map((item) => this.decision(item)).filter((one) => !one.label && !one.isSkipped).length;
   }
 
   decide(label) {
-    this.#record({ label });
+    this.#decisions.push(this.name, this.item.id, { label });
     this.#advance();
   }
 
-  /** Pass over a task. One that was decided keeps its label. */
+  /** Pass over an item. One that was decided keeps its label. */
   skip() {
-    if (this.decision(this.task).label) {
+    if (this.decision(this.item).label) {
       this.position += 1;
     } else {
-      this.#record({ isSkipped: true });
+      this.#decisions.push(this.name, this.item.id, { isSkipped: true });
       this.#advance();
     }
   }
@@ -70,9 +92,8 @@ class Queue {
   }
 
   undo() {
-    const { position, before } = this.#history.pop();
-    this.position = position;
-    this.#decisions.set(this.name, cellOf(this.task), before);
+    this.position = this.items.indexOf(this.lastStep());
+    this.#decisions.pop(this.name, this.item.id);
   }
 
   revisitSkipped() {
@@ -81,18 +102,18 @@ class Queue {
     this.#advance();
   }
 
-  #record(decision) {
-    this.#history.push({ position: this.position, before: this.decision(this.task) });
-    this.#decisions.set(this.name, cellOf(this.task), decision);
+  #byTime() {
+    const timed = this.items.map((item) => [this.decision(item).time, item]).filter(([time]) => time);
+    return timed.sort(([a], [b]) => a - b).map(([, item]) => item);
   }
 
-  /** Go to the first open task, so that the decided ones are always the queue's start. */
+  /** Go to the first open item, so that the decided ones are always the queue's start. */
   #advance() {
-    const next = this.tasks.findIndex((task, position) => {
-      const { label, isSkipped } = this.decision(task);
+    const next = this.items.findIndex((item, position) => {
+      const { label, isSkipped } = this.decision(item);
       return !label && (!isSkipped || (this.#isRevisiting && position > this.position));
     });
     this.#isRevisiting &&= next >= 0;
-    this.position = next >= 0 ? next : this.tasks.length;
+    this.position = next >= 0 ? next : this.items.length;
   }
 }

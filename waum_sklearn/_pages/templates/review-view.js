@@ -1,6 +1,6 @@
 // What is on the screen, and what clicks and keys do. Users' text goes in as textContent.
 
-const FILES = { check: "reviewed.csv", audit: "audit.csv" };
+const FLAGS = { check: "--gold", audit: "--audit" };
 const N_CLASSES_WITHOUT_SEARCH = 12;
 const N_CLASSES_LISTED = 40;
 const N_PER_GOAL = 100;
@@ -8,16 +8,16 @@ const N_RECENT = 20;
 
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
-const classes = arrange(data.classes, data.ranks);
-const hasKeys = classes[0].key !== undefined;
-const areMany = classes.length > N_CLASSES_WITHOUT_SEARCH;
-const decisions = new Decisions(data);
-const queues = {
-  check: new Queue("check", data.check.tasks, decisions),
-  audit: new Queue("audit", data.audit.tasks, decisions),
-};
-let queue = location.hash === "#audit" ? queues.audit : queues.check;
+const questions = data.questions.map(arrange);
+const items = { check: itemsOf(data.check.tasks, questions), audit: itemsOf(data.audit.tasks, questions) };
+const decisions = new Decisions(data, items);
+const openQueue = (name) => new Queue(name, items[name], decisions);
+let queue = openQueue(location.hash === "#audit" ? "audit" : "check");
+let typed = ""; // the start of a key of several signs, such as the 1 of 10
 
+const question = () => queue.item?.question ?? questions[0];
+const areMany = () => question().classes.length > N_CLASSES_WITHOUT_SEARCH;
+const fileName = (name) => `${FILES[name]}-${data.project.name}-${data.project.id}.csv`;
 const number = (n) => n.toLocaleString("en");
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
@@ -34,23 +34,23 @@ function element(tag, className, text) {
 // Drawing
 
 function draw() {
-  $("work").hidden = !queue.task;
-  $("end").hidden = Boolean(queue.task);
-  $("search").value = "";
-  if (queue.task) {
-    drawTask(queue.task);
+  $("work").hidden = !queue.item;
+  $("end").hidden = Boolean(queue.item);
+  $("search").value = typed = "";
+  if (queue.item) {
+    drawTask(queue.item.task);
+    drawQuestion(queue.item);
     drawClasses();
   }
   drawProgress();
-  $(!queue.task ? "end" : hasKeys ? "task" : "search").focus({ preventScroll: true });
+  $(!queue.item ? "end" : question().hasKeys ? "task" : "search").focus({ preventScroll: true });
   if ($("task").getBoundingClientRect().top < 0) $("task").scrollIntoView();
 }
 
-function drawTask({ name, text, nCut, image, label, confidence, pruned }) {
+function drawTask({ name, text, nCut, image }) {
   const isBare = !text && !image;
   $("task").classList.toggle("bare", isBare);
   $("task-id").textContent = name;
-  $("pruned").hidden = !pruned;
   $("image").hidden = !image;
   if (image) $("image").src = image;
   say("text", text);
@@ -58,34 +58,48 @@ function drawTask({ name, text, nCut, image, label, confidence, pruned }) {
   $("task").scrollTop = 0;
   const cut = nCut && `The text goes on for ${counted(nCut, "more character")}.`;
   say("remark", isBare ? "This task has no text or image here. Look it up by its id." : cut);
-  $("confirm").hidden = label === undefined;
-  say("label", data.classes[label]?.name);
+}
+
+function drawQuestion({ question: { classes, hasKeys }, ours, confidence, pruned }) {
+  $("pruned").hidden = !pruned;
+  $("confirm").hidden = !ours;
+  say("label", ours?.name);
   const percent = Math.min(Math.round(100 * confidence), 99);
-  say("confidence", label !== undefined && `Our label, ${percent}% by the model's own estimate`);
+  say("confidence", ours && `Our label, ${percent}% by the model's own estimate`);
+  const longest = Math.max(...classes.map(({ name }) => name.length));
+  $("classes").style.setProperty("--longest", `${Math.min(longest, 30)}ch`);
+  $("search").hidden = hasKeys && !areMany();
+  $("search").placeholder = `Search ${number(classes.length)} classes${hasKeys ? " (press /)" : ""}`;
+  $("work").classList.toggle("many", areMany() && hasKeys);
+  // A letter that a class or the search takes is no shortcut.
+  const isFree = (letter) => hasKeys && !classes.some(({ key }) => key === letter);
+  $("skip").lastChild.textContent = isFree("s") ? "S" : "→";
+  $("undo").lastChild.textContent = isFree("u") ? "U" : "Ctrl Z";
 }
 
 /** Give the classes to offer. Among many, our label and those with votes lead. */
 function offered() {
+  const { question: { classes, isScale }, votes, ours } = queue.item;
   if ($("search").value.trim()) return search(classes, $("search").value);
-  const { votes, label } = queue.task;
-  if (!areMany || !votes) return classes;
-  const weight = ({ index }) => (index === label ? Number.MAX_VALUE : (votes[index] ?? 0));
+  if (typed) return classes.filter(({ key }) => key.startsWith(typed));
+  if (!areMany() || !votes || (isScale && classes.length <= N_CLASSES_LISTED)) return classes;
+  const weight = (one) => (one === ours ? Number.MAX_VALUE : (votes[one.index] ?? 0));
   return [...classes].sort((a, b) => weight(b) - weight(a));
 }
 
 function drawClasses() {
   const found = offered();
   $("classes").replaceChildren(...found.slice(0, N_CLASSES_LISTED).map(classButton));
-  $("classes").classList.toggle("found", Boolean($("search").value.trim()));
+  $("classes").classList.toggle("found", Boolean(typed || $("search").value.trim()));
   $("classes").scrollTop = 0;
   const nMore = found.length - N_CLASSES_LISTED;
   say("more-classes", found.length ? nMore > 0 && `Type to find ${number(nMore)} more.` : "No class matches.");
 }
 
 function classButton(one) {
-  const { votes = {}, label } = queue.task;
-  const button = element("button", one.index === label ? "ours" : "", "");
-  if (hasKeys) {
+  const { votes = {}, ours } = queue.item;
+  const button = element("button", one === ours ? "ours" : "", "");
+  if (one.key) {
     const key = element("kbd", "", one.key.toUpperCase());
     key.ariaHidden = true;
     button.ariaKeyShortcuts = one.key;
@@ -95,7 +109,7 @@ function classButton(one) {
   // A long_name then wraps between its words.
   name.append(...one.name.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr", "", "")]));
   button.append(name);
-  if (queue.decision(queue.task).label === cellOf(one)) button.append(element("span", "tag", "Your choice"));
+  if (queue.decision(queue.item).label === cellOf(one)) button.append(element("span", "tag", "Your choice"));
   if (votes[one.index]) {
     const total = Object.values(votes).reduce((a, b) => a + b);
     button.style.setProperty("--share", `${(100 * votes[one.index]) / total}%`);
@@ -106,22 +120,27 @@ function classButton(one) {
 }
 
 function drawProgress() {
-  const [nTasks, nDecided, nSkipped] = [queue.tasks.length, queue.count("label"), queue.count("isSkipped")];
+  // Earlier runs' decisions count too, though their tasks have left the queue.
+  const [nDecided, nSkipped] = [decisions.nLabelled(queue.name), queue.count("isSkipped")];
+  const nHere = queue.items.length;
+  const nTasks = nDecided + nHere - queue.count("label");
   say("count", `${number(nDecided)} of ${number(nTasks)} decided${nSkipped ? `, ${number(nSkipped)} skipped` : ""}`);
   drawGoal(nDecided, nTasks);
   drawYield();
   $("back").disabled = queue.position === 0;
-  $("undo").disabled = !queue.canUndo;
-  $("skip").disabled = !queue.task;
+  $("undo").disabled = !queue.lastStep();
+  $("skip").disabled = !queue.item;
   $("revisit").hidden = !nSkipped;
-  say("end-title", nTasks ? "That was the last task here" : "Nothing is left to review here");
-  say("end-text", `Download ${FILES[queue.name]} below, and run the command again with it.`);
+  say("end-title", nHere ? "That was the last task here" : "Nothing is left to review here");
+  say("end-text", `Download ${fileName(queue.name)} below, and run the command again with it.`);
   const { nOpen } = data[queue.name];
-  say("cap", nOpen > nTasks &&
-    `To stay small, this queue holds the first ${number(nTasks)} of ${counted(nOpen, "open task")}. ` +
+  const nShown = items[queue.name].filter(({ audited }) => !audited).length;
+  say("cap", nOpen > nShown &&
+    `To stay small, this queue holds the first ${number(nShown)} of ${counted(nOpen, "open task")}. ` +
     "A run with your download brings the next ones.");
   drawAuditWarnings(nSkipped);
-  Object.keys(queues).forEach(drawQueueState);
+  drawSetAside();
+  Object.keys(FILES).forEach(drawQueueState);
   $("no-storage").hidden = !decisions.isVolatile;
 }
 
@@ -135,34 +154,50 @@ function drawGoal(nDecided, nTasks) {
 
 /** Say whether Check still finds errors. An audit must not stop on what it finds. */
 function drawYield() {
-  const recent = queues.check.decided().slice(-N_RECENT);
-  const isCorrected = (task) => queues.check.decision(task).label !== cellOf(data.classes[task.label]);
+  const recent = queue.name === "check" ? queue.decided().slice(-N_RECENT) : [];
+  const isCorrected = (item) => queue.decision(item).label !== cellOf(item.ours);
   say("yield", recent.length < N_RECENT
     ? "Confirm ours, or choose the right one."
     : `You corrected ${recent.filter(isCorrected).length} of the last ${N_RECENT}.`);
 }
 
 function drawAuditWarnings(nSkipped) {
-  const isAudit = queue === queues.audit;
+  const isAudit = queue.name === "audit";
   say("skips", isAudit && nSkipped &&
     `You skipped ${counted(nSkipped, "task")}. Hard tasks are where labels go wrong, so leaving ` +
     "them out flatters the accuracy. Give your best guess if you can.");
-  const nGaps = queues.audit.countGaps(data.audit.nPassed);
+  const nGaps = openQueue("audit").countGaps(data.audit.nPassed);
   say("gap", nGaps &&
     `The audit has ${counted(nGaps, "open task")} ahead of some that you decided, as happens when tasks ` +
-    "are added. They come first. Until they are decided, audit.csv is not a random sample of all the tasks.");
+    "are added. They come first. Until they are decided, its download is not a random sample of all the tasks.");
+}
+
+/** Show the decisions that this browser holds and does not count, so that none is lost unseen. */
+function drawSetAside() {
+  const [offer] = decisions.offers;
+  $("offer").hidden = !offer;
+  say("offer-text", offer &&
+    `This browser holds ${counted(offer.nLabelled, "decision")} ` +
+    (offer.isProject
+      ? `of the project ${offer.name}, not yet downloaded.`
+      : "from an earlier version of this page, about answers that differ a little from these."));
+  const nDeleted = decisions.deleted(queue.name).length;
+  $("deleted").hidden = !nDeleted;
+  say("deleted-text", `Left out: ${counted(nDeleted, "decision")} that you deleted from the ${FLAGS[queue.name]} file.`);
 }
 
 function drawQueueState(name) {
   const [nLabelled, nUnsaved] = [decisions.nLabelled(name), decisions.unsaved(name).length];
   $(`open-${name}`).ariaCurrent = name === queue.name;
   $(`about-${name}`).hidden = name !== queue.name;
-  $(`partial-${name}`).hidden = data[name].earlier !== null;
-  $(`download-${name}`).disabled = !nLabelled;
+  const tooLarge = data[name].tooLarge.join(", ");
+  say(`partial-${name}`, tooLarge &&
+    `Too large for the download to repeat: ${tooLarge}. Keep that, and pass the download as one more ${FLAGS[name]}.`);
+  $(`download-${name}`).disabled = !nLabelled && !nUnsaved;
   $(`download-${name}`).lastChild.hidden = name !== queue.name;
-  $(`download-${name}`).parentNode.classList.toggle("unsaved", nLabelled > 0 && nUnsaved > 0);
+  $(`download-${name}`).parentNode.classList.toggle("unsaved", nUnsaved > 0);
   const state = nUnsaved ? `${number(nUnsaved)} not downloaded` : "all downloaded";
-  say(`saved-${name}`, nLabelled ? `${number(nLabelled)} decided, ${state}.` : "No decisions yet.");
+  say(`saved-${name}`, nLabelled || nUnsaved ? `${number(nLabelled)} decided, ${state}.` : "No decisions yet.");
 }
 
 // Acting
@@ -172,17 +207,28 @@ function report(text) {
 }
 
 function choose(one) {
-  const { name, label } = queue.task;
-  const verb = label === undefined ? "Chose" : label === one.index ? "Confirmed" : "Corrected to";
-  report(`${verb} “${one.name}” for task ${name}.`);
+  const { task, ours } = queue.item;
+  const verb = !ours ? "Chose" : ours === one ? "Confirmed" : "Corrected to";
+  report(`${verb} “${one.name}” for task ${task.name}.`);
   queue.decide(cellOf(one));
   draw();
 }
 
+/** Take one more sign of a class's key. A key that begins another waits for Enter. */
+function type(sign) {
+  const found = question().classes.filter(({ key }) => key.startsWith(typed + sign));
+  if (found.length === 1 && found[0].key === typed + sign) return choose(found[0]);
+  if (!found.length) return report(`No class has the key ${typed + sign}. Esc starts again.`);
+  typed += sign;
+  report(`Enter takes “${found[0].name}”, or type on.`);
+  drawClasses();
+}
+
 function download(name) {
-  const url = URL.createObjectURL(new Blob([decisions.save(name)], { type: "text/csv" }));
-  Object.assign(document.createElement("a"), { href: url, download: FILES[name] }).click();
-  report(`Downloaded ${FILES[name]}. If your browser numbers its copies, pass the newest.`);
+  const text = decisions.save(name, name === "check" ? auditedOnTheWay(items.check, decisions) : []);
+  const url = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
+  Object.assign(document.createElement("a"), { href: url, download: fileName(name) }).click();
+  report(`Downloaded ${fileName(name)}. If your browser numbers its copies, pass the newest.`);
   draw();
 }
 
@@ -193,37 +239,57 @@ function move(step) {
   };
 }
 
-$("confirm").onclick = () => choose(classes.find(({ index }) => index === queue.task.label));
+/** Change the decisions from outside the queue, which then starts afresh. */
+function change(step) {
+  return move(() => {
+    step();
+    queue = openQueue(queue.name);
+  });
+}
+
+$("take").onclick = change(() => decisions.answerOffer(true));
+$("leave").onclick = change(() => decisions.answerOffer(false));
+$("restore").onclick = change(() => decisions.restore(queue.name));
+$("confirm").onclick = () => choose(queue.item.ours);
 $("back").onclick = move(() => queue.back());
 $("revisit").onclick = move(() => queue.revisitSkipped());
 $("undo").onclick = move(() => {
   queue.undo();
-  return `Undid the last step, on task ${queue.task.name}.`;
+  return `Undid the last step, on task ${queue.item.task.name}.`;
 });
 $("skip").onclick = move(() => {
-  const { task } = queue;
+  const { item } = queue;
   queue.skip();
-  return `${queue.decision(task).label ? "Kept your choice for" : "Skipped"} task ${task.name}.`;
+  return `${queue.decision(item).label ? "Kept your choice for" : "Skipped"} task ${item.task.name}.`;
 });
 $("copy").onclick = () => {
   getSelection().selectAllChildren($("task-id"));
-  navigator.clipboard?.writeText(queue.task.name).then(
+  navigator.clipboard?.writeText(queue.item.task.name).then(
     () => report("Copied the id."),
     () => report("The id is selected. Copy it with Ctrl+C."),
   );
-  $(hasKeys ? "task" : "search").focus();
+  $(question().hasKeys ? "task" : "search").focus();
 };
 $("search").oninput = drawClasses;
-for (const name of Object.keys(queues)) {
+for (const name of Object.keys(FILES)) {
   $(`download-${name}`).onclick = () => download(name);
   $(`open-${name}`).onclick = move(() => {
-    queue = queues[name];
+    queue = openQueue(name);
     location.replace(`#${name}`); // A reload then opens the same queue.
   });
 }
 
+/** Give the sign of a class's key that an event types, if any. */
+function signFor({ key, code, target, ctrlKey, metaKey, altKey, shiftKey }) {
+  if (!queue.item || target === $("search") || ctrlKey || metaKey || altKey) return null;
+  // On some keyboards, such as the French, the row of digits types other signs.
+  const sign = /^Digit\d$/.test(code) && !shiftKey ? code.at(-1) : key.toLowerCase();
+  const isOurs = typed ? /^[\d.]$/.test(sign) : question().classes.some((one) => one.key?.[0] === sign);
+  return isOurs ? sign : null;
+}
+
 /** Give the button that a key presses, if any. */
-function buttonFor({ key, code, target, ctrlKey, metaKey, altKey, shiftKey }) {
+function buttonFor({ key, target, ctrlKey, metaKey, altKey, shiftKey }) {
   const isTyping = target === $("search");
   const hasQuery = Boolean($("search").value.trim());
   const isCommand = (ctrlKey || metaKey) && !altKey && !shiftKey;
@@ -231,14 +297,11 @@ function buttonFor({ key, code, target, ctrlKey, metaKey, altKey, shiftKey }) {
   if (isTyping && hasQuery) return key === "Enter" ? $("classes").firstChild : null;
   if (isCommand && key === "z") return $("undo");
   if (ctrlKey || metaKey || altKey) return null;
-  if (key === "Enter") return target.matches("button") ? null : $("confirm");
+  if (key === "Enter") return target.matches("button") ? null : typed ? $("classes").firstChild : $("confirm");
   if (key === "ArrowLeft") return $("back");
   if (key === "ArrowRight") return $("skip");
-  if (isTyping || !hasKeys) return null;
-  // On some keyboards, such as the French, the row of digits types other signs.
-  const pressed = /^Digit\d$/.test(code) && !shiftKey ? code.at(-1) : key.toLowerCase();
-  const position = queue.task ? offered().findIndex((one) => one.key === pressed) : -1;
-  return { s: $("skip"), u: $("undo") }[pressed] ?? $("classes").children[position];
+  if (isTyping || !question().hasKeys) return null;
+  return { s: $("skip"), u: $("undo") }[key.toLowerCase()];
 }
 
 /** Give the element that a key moves the focus to, if any. */
@@ -253,9 +316,13 @@ const isShown = (node) => Boolean(node?.offsetParent);
 
 addEventListener("keydown", (event) => {
   if (event.isComposing) return;
-  const [next, button] = [focusFor(event), buttonFor(event)];
-  if (event.key === "Escape") {
+  const [sign, next, button] = [signFor(event), focusFor(event), buttonFor(event)];
+  if (event.key === "Escape" || (typed && event.key === "Backspace")) {
+    report("");
     draw();
+  } else if (sign) {
+    event.preventDefault();
+    if (!event.repeat) type(sign); // A held key must not decide tasks unseen.
   } else if (event.target === $("search") && /^Page(Up|Down)$/.test(event.key)) {
     event.preventDefault(); // The search keeps the focus, so a long text would never scroll.
     $("task").scrollTop += $("task").clientHeight * (event.key === "PageUp" ? -0.8 : 0.8);
@@ -264,13 +331,13 @@ addEventListener("keydown", (event) => {
     next.focus();
   } else if (isShown(button)) {
     event.preventDefault();
-    if (!event.repeat) button.click(); // A held key must not decide tasks unseen.
-  } else if (!hasKeys && /^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey) {
+    if (!event.repeat) button.click();
+  } else if (!question().hasKeys && /^\S$/u.test(event.key) && !event.ctrlKey && !event.metaKey) {
     $("search").focus(); // The letter then lands there.
   }
 });
 
-// Nor must the second half of a double click.
+// The second half of a double click must not decide a task unseen.
 $("choice").addEventListener("click", (event) => event.detail > 1 && event.stopPropagation(), true);
 
 addEventListener("storage", ({ key }) => {
@@ -280,17 +347,7 @@ addEventListener("storage", ({ key }) => {
 
 addEventListener("beforeunload", (event) => {
   const wouldBeLost = (name) => decisions.isVolatile && decisions.unsaved(name).length > 0;
-  if (Object.keys(queues).some(wouldBeLost)) event.preventDefault();
+  if (Object.keys(FILES).some(wouldBeLost)) event.preventDefault();
 });
 
-const longest = Math.max(...classes.map(({ name }) => name.length));
-$("classes").style.setProperty("--longest", `${Math.min(longest, 30)}ch`);
-$("search").hidden = !areMany;
-$("search").placeholder = `Search ${number(classes.length)} classes${hasKeys ? " (press /)" : ""}`;
-$("work").classList.toggle("many", areMany && hasKeys);
-if (!hasKeys) {
-  // Letters go to the search.
-  $("skip").lastChild.textContent = "→";
-  $("undo").lastChild.textContent = "Ctrl Z";
-}
 draw();
