@@ -4,7 +4,7 @@ import pytest
 
 from waum_sklearn import Consensus, CrowdLabels, DawidSkene, metrics
 from waum_sklearn._pages._quality import Quality
-from waum_sklearn._pages._report import report_page
+from waum_sklearn._pages._report import Command, report_page
 from waum_sklearn._summary._fit_summary import summarize
 from waum_sklearn.datasets import make_crowd
 
@@ -42,7 +42,8 @@ def test_sentences_give_the_figures_of_the_metrics():
 def test_without_an_audit_the_command_says_how_to_get_one():
     summary = summarize(DawidSkene().fit(ANSWERS))
     quality = Quality.measure(summary, None)
-    for text in [" ".join(quality.sentences()), report_page(summary, quality)]:
+    page = report_page(summary, quality, command=Command("", "csv", [], str))
+    for text in [" ".join(quality.sentences()), page]:
         for words in ["model's own estimate", "Audit queue", "download as", "--audit"]:
             assert words in text
 

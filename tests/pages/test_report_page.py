@@ -2,11 +2,14 @@ import base64
 import io
 import re
 import sys
+from datetime import date
 from html.parser import HTMLParser
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from browser import chromium, reviewer
 from helpers import quick, table, with_rows, zero_linear
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
@@ -14,6 +17,8 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from waum_sklearn import CrowdLabels, DawidSkene, html_report, metrics
+from waum_sklearn._command._cli import main
+from waum_sklearn._review._names import short_names
 from waum_sklearn.datasets import make_crowd
 
 
@@ -217,6 +222,96 @@ def test_users_text_stays_text_and_the_page_loads_nothing(named):
     assert not {"u", "script", "link"} & {tag for tag, _ in page.tags}
     assert all(url.startswith("data:") for url in page.all("img", "src"))
     assert not re.search(r"https?:|url\(|@import", html)
+
+
+def run(answers, *flags):
+    answers.to_csv("pets.csv", index=False)
+    main(["run", "pets.csv", "--out", "out", *flags])
+    return Path("out/report.html").read_text("utf-8")
+
+
+def test_the_gravest_doubts_come_first_and_once(inputs):
+    answers = make_crowd([*"ab"] * 100, kinds={"random": 20}, random_state=0)
+    html = run(answers)
+    assert Page(html).all("section", "id")[:2] == ["doubts", "quality"]
+    assert "no more than by chance" in section(html, "doubts").text
+    assert html.count("no more than by chance") == 1
+
+
+def test_the_commands_page_names_its_data_and_tables_and_has_no_python(inputs):
+    rng = np.random.default_rng(0)
+    task = np.arange(300).repeat(4)
+    label = np.clip(task % 11 + rng.integers(-1, 2, len(task)), 0, 10)
+    answers = pd.DataFrame({"task": task, "worker": [*"uvwx"] * 300, "label": label})
+    html = run(answers, "--format", "parquet")
+    text = Page(html.partition("</style>")[2]).text
+    assert re.match(r"Crowd label report: pets-[0-9a-f]{10}", text)
+    made = date.fromisoformat(re.search(r"Made on (\S+)\.", text)[1])
+    assert abs((pd.Timestamp.now().date() - made).days) <= 1
+    assert "tasks.parquet" in section(html, "tasks").text
+    assert "workers.parquet" in section(html, "workers").text
+    assert not re.search(r"\w=|\(\)", text)
+
+    ratings = [str(rating) for rating in range(11)]
+    assert " ".join(ratings) in section(html, "confused").text
+    assert re.findall(r"(\d+) \d+ \d+%", section(html, "read").text) == ratings
+
+
+def test_worded_ratings_keep_their_order():
+    scale = ["low", "fair", "high"]
+    answers = make_crowd(scale * 30, random_state=0)
+    answers["label"] = pd.Categorical(answers["label"], scale, ordered=True)
+    html = html_report(DawidSkene().fit(answers))
+    assert "low fair high low" in section(html, "confused").text
+    assert "worker_report()" in section(html, "workers").text
+
+
+@pytest.mark.parametrize(
+    "middles",
+    [["a", "b"], ["", "x", "xx"], [f"{i}{'x' * 50}{j}" for i in "12" for j in "12"]],
+)
+def test_short_names_stay_distinct(middles):
+    names = [f"{'x' * 50}{middle}{'x' * 50}" for middle in middles]
+    short = short_names(names, 24).values()
+    assert len(set(short)) == len(names)
+    assert max(map(len, short)) <= 28
+
+
+BROKEN_WORDS = """() => [...document.querySelectorAll("table :is(th, bdi)")]
+    .flatMap((cell) => [...cell.childNodes]).filter((node) => node.data)
+    .flatMap((node) => [...node.data.matchAll(/[a-z]+/gi)].map((word) => {
+        const range = new Range();
+        range.setStart(node, word.index);
+        range.setEnd(node, word.index + word[0].length);
+        return range.getClientRects().length > 1 && word[0];
+    })).filter(Boolean)"""
+
+
+def test_long_names_are_distinct_whole_and_readable_at_any_width(tmp_path):
+    classes = [
+        f"customer_support/billing/{kind}/needs_escalation_to_tier_two"
+        for kind in ["refund", "invoice"]
+    ] + ["misinformation", "不適切なコンテンツ"]
+    kinds = {"expert": 8, "random": 2}
+    answers = make_crowd(classes * 60, n_workers=10, kinds=kinds, random_state=0)
+    answers["worker"] = "long/" * 10 + answers["worker"] + "/long" * 10
+    html = html_report(DawidSkene().fit(answers))
+    (tmp_path / "report.html").write_text(html, encoding="utf-8")
+    with chromium() as browser, reviewer(browser) as tab:
+        page = tab.open(tmp_path / "report.html").page
+        for selector, n_names in [("[scope=col] bdi", 4), ("#workers .name bdi", 2)]:
+            assert len(set(page.locator(selector).all_inner_texts())) == n_names
+        worker = page.locator("#workers .name bdi").first.get_attribute("title")
+        assert worker in set(answers["worker"])
+        assert all(name in tab.text("#names") for name in [worker, *classes[:2]])
+        header = page.locator("[scope=col] span").last
+        assert header.evaluate("node => getComputedStyle(node).rotate") == "none"
+        for width in [390, 820, 1280]:
+            page.set_viewport_size({"width": width, "height": 800})
+            assert page.evaluate("document.documentElement.scrollWidth") == width
+            assert page.evaluate(BROKEN_WORDS) == []
+            reason = page.locator("td.reason").first.bounding_box()
+            assert reason["x"] + reason["width"] <= width
 
 
 def test_size_is_bounded_with_many_workers_classes_and_long_texts():

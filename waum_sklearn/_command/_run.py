@@ -12,7 +12,7 @@ from .._data._crowd_labels import CrowdLabels
 from .._data._table import COLUMNS
 from .._label_models._consensus._estimator import Consensus
 from .._pages._quality import Quality
-from .._pages._report import report_page
+from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
 from .._reading import Exports
 from .._summary._fit_summary import FitSummary, summarize
@@ -76,13 +76,12 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         sources = [describe_exports(exports, options), features.description]
         remarks = list(map(in_flags, summary.remarks()))
         shown: dict[str, Any] = {"texts": data.texts, "images": pictures or data.images}
-        said = [
-            *filter(None, [about]),
-            *sources,
-            *(n for n in notes if n not in remarks),
-        ]
+        command = Command(str(review.project), options.format, notes, in_flags)
+        said = [*filter(None, [about]), *sources]
         pages = {
-            "report.html": report_page(summary, quality, notes=said, **shown),
+            "report.html": report_page(
+                summary, quality, notes=said, command=command, **shown
+            ),
             "review.html": review_page(
                 summary,
                 review.project,
@@ -99,7 +98,7 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         *sources,
         *_describe_results(results, inputs),
         *(remark for remark in remarks if remark not in notes),
-        *quality.sentences(),
+        *map(in_flags, quality.sentences()),
         f"Wrote {', '.join([*files, MODEL])} to {options.out}",
         sep="\n",
     )

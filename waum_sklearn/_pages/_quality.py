@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import find_classes
-from .._review._chart_layout import shorten
+from .._review._names import short_names
 from .._summary._fit_summary import FitSummary
 from ..metrics import _agreement, _audited
 from ..metrics._audit import Audit
@@ -82,8 +82,9 @@ class Quality:
             f"By an audit of {self.n_audited:,} task{'s' * (self.n_audited != 1)}, the "
             f"labels' accuracy is {value} (90% interval {low} to {high})."
         )
+        names = short_names(self.shares.index, 40)
         said = ", ".join(
-            f"{shorten(name, 40)!r} {tenths(value)} ({tenths(low)} to {tenths(high)})"
+            f"{names[name]!r} {tenths(value)} ({tenths(low)} to {tenths(high)})"
             for name, value, low, high in self.shares[:_N_CLASSES_SAID].itertuples()
         )
         n_more = len(self.shares) - _N_CLASSES_SAID

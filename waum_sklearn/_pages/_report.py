@@ -1,19 +1,41 @@
 """Fill the page's templates."""
 
-from collections.abc import Hashable, Iterable, Mapping
+import re
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 import jinja2
 import pandas as pd
+from markupsafe import Markup
 
-from .._review import _chart_layout, _selection
+from .._review import _selection
+from .._review._names import short_names, shorten
 from .._review._thumbnails import data_url
 from .._summary._fit_summary import FitSummary, ReportsMixin, summarize
 from . import _charts, _tables
 from ._quality import Quality, tenths
 
 _N_TASKS = 36
+_N_SHARES = 12
 _TITLE = "Crowd label report"
+_NAME_WIDTH = 40
+_WHOLE_WIDTH = 1_000
+# A name wraps after punctuation, and within a word only if that is over 16 letters:
+# two such fit side by side on a phone.
+_WORD_WIDTH = 16
+_WORD = re.compile(r"\s*(?:\S{1,16}?(?:[_./…-]|(?!\S))|\S{1,16}|$)")
+
+
+@dataclass(frozen=True)
+class Command:
+    """What the page of `waum run` says that the page of `html_report` does not."""
+
+    project: str
+    suffix: str  # of the tables beside the page
+    warnings: list[str]
+    in_flags: Callable[[str], str]
 
 
 def html_report(
@@ -75,7 +97,6 @@ def html_report(
         images=images,
         notes=notes,
         title=title,
-        for_command=False,
     )
 
 
@@ -87,7 +108,7 @@ def report_page(
     images: pd.Series | Mapping[Hashable, Any] | None = None,
     notes: Iterable[str] = (),
     title: str = _TITLE,
-    for_command: bool = True,
+    command: Command | None = None,
 ) -> str:
     """Give the page of `html_report`, with its advice in flags or in Python."""
     for name, values in {"texts": texts, "images": images}.items():
@@ -99,26 +120,65 @@ def report_page(
     label = summary.probas.argmax(axis=1)
     confusion = _tables.count_confusion(answers, label)
     ambiguous = _selection.most_ambiguous(summary.answers, tasks, _N_TASKS)
+    whole_names: dict[str, str] = {}
+    name = _Names(answers.classes.tolist(), _NAME_WIDTH, whole_names)
+    to_check = _tables.workers_to_check(answers, workers, lambda c: f"<b>{name(c)}</b>")
+    matrix = _tables.confusion_matrix(summary, confusion)
+    shares = quality.shares
+    if shares is not None:
+        shares = shares.head(_N_SHARES)
+        shares = _tables.in_class_order(shares, shares.index, summary)
+    word = command.in_flags if command else str
+    doubts = [*(summary.findings.doubts if summary.findings else ()), *quality.doubts]
+    doubts = [*map(word, doubts), *(command.warnings if command else ())]
     page = _templates().get_template("page.html")
     return page.render(
-        title=title,
+        title=f"{title}: {command.project}" if command else title,
+        date=datetime.now().astimezone().date(),
+        command=command,
+        doubts=list(dict.fromkeys(doubts)),
         quality=quality,
-        for_command=for_command,
+        shares=shares,
         notes=[notes] if isinstance(notes, str) else list(notes),
         totals=_tables.totals(answers, tasks),
-        remarks=list(summary.remarks()),
+        remarks=[text for text in map(word, summary.remarks()) if text not in doubts],
         is_consensus=summary.findings is not None,
-        classes=_tables.classes(answers, tasks, label, confusion),
+        classes=_tables.classes(summary, tasks, label, confusion),
         pruning=summary.cut and _charts.waum_histogram(tasks, summary.cut.threshold),
         choice=summary.cut and summary.cut.choice,
         cards=_cards(ambiguous, texts, images),
         pairs=_tables.confused_pairs(answers, confusion),
-        matrix=_tables.confusion_matrix(answers, confusion),
-        workers=_tables.workers_to_check(answers, workers),
+        matrix=matrix,
+        workers=to_check,
         scatter=_charts.worker_scatter(workers),
         crowd_accuracy=_selection.crowd_accuracy(workers),
         accuracy_gap=_selection.ACCURACY_GAP,
+        name=name,
+        brief_name=_Names(answers.classes.tolist(), 24, whole_names),
+        task_name=_Names(ambiguous.index, 60, {}),
+        worker_name=_Names(
+            [row["worker"] for row in to_check["rows"]], _NAME_WIDTH, whole_names
+        ),
+        whole_names=whole_names,
     )
+
+
+class _Names:
+    """Writes ids or classes as HTML, short but distinct, and notes those it cuts."""
+
+    def __init__(self, names: Iterable[Any], width: int, cut: dict[str, str]) -> None:
+        self.short, self.width, self.cut = short_names(names, width), width, cut
+
+    def __call__(self, name: Any) -> Markup:
+        # <bdi> keeps a right-to-left name from reordering its sentence.
+        short = self.short.get(name) or shorten(name, self.width)
+        if len(short) <= _WORD_WIDTH:
+            return Markup("<bdi>{}</bdi>").format(short)
+        whole = shorten(name, _WHOLE_WIDTH)
+        if short != whole:
+            self.cut[short] = whole
+        parts = Markup("<wbr>").join(_WORD.findall(short))
+        return Markup('<bdi title="{}">{}</bdi>').format(whole, parts)
 
 
 def _cards(tasks: pd.DataFrame, texts: Any, images: Any) -> list[dict[str, Any]]:
@@ -148,7 +208,7 @@ def _templates() -> jinja2.Environment:
         hundredths="{:z.2f}".format,
         score="{:z.3f}".format,
         of=lambda n, noun, plural="s": f"{n:,} {noun}{'' if n == 1 else plural}",
-        shorten=_chart_layout.shorten,
+        shorten=shorten,
     )
     return templates
 

@@ -1,13 +1,17 @@
 """The numbers on the page. Every list is cut to a fixed length."""
 
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from .._data._answers import Answers
+from .._review._names import class_order, is_scale
+from .._review._reasons import with_reasons
 from .._review._selection import most_confused_classes
 from .._summary import _diagnostics
+from .._summary._fit_summary import FitSummary
 from .._utils._arrays import divide
 
 _N_CLASSES = 20
@@ -51,9 +55,10 @@ def count_confusion(answers: Answers, label: np.ndarray) -> np.ndarray:
 
 
 def classes(
-    answers: Answers, tasks: pd.DataFrame, label: np.ndarray, confusion: np.ndarray
+    summary: FitSummary, tasks: pd.DataFrame, label: np.ndarray, confusion: np.ndarray
 ) -> list[dict[str, Any]]:
     """Describe the classes that lost the most tasks, and then the largest."""
+    answers = summary.answers
     n_classes = len(answers.classes)
     answered = answers.votes.n_answers > 0
     pruned = tasks["pruned"].to_numpy() if "pruned" in tasks else []
@@ -66,9 +71,19 @@ def classes(
         }
     )
     shown = table.nlargest(_N_CLASSES, ["n_pruned", "n_tasks"])
-    return shown.sort_values("n_tasks", ascending=False, kind="stable").to_dict(
-        "records"
-    )
+    shown = shown.sort_values("n_tasks", ascending=False, kind="stable")
+    return in_class_order(shown, shown["name"], summary).to_dict("records")
+
+
+def in_class_order(
+    table: pd.DataFrame, names: Iterable[Any], summary: FitSummary
+) -> pd.DataFrame:
+    """Sort a table of classes if they are a scale, and else leave it as it is."""
+    if not is_scale(summary):
+        return table
+    scale = summary.answers.classes[class_order(summary)]
+    rank = {name: position for position, name in enumerate(scale)}
+    return table.iloc[np.argsort([rank.get(name, len(rank)) for name in names])]
 
 
 def confused_pairs(answers: Answers, confusion: np.ndarray) -> list[dict[str, Any]]:
@@ -85,34 +100,24 @@ def confused_pairs(answers: Answers, confusion: np.ndarray) -> list[dict[str, An
     return pairs[label != given].nlargest(_N_PAIRS, "n_answers").to_dict("records")
 
 
-def confusion_matrix(answers: Answers, confusion: np.ndarray) -> dict[str, Any]:
+def confusion_matrix(summary: FitSummary, confusion: np.ndarray) -> dict[str, Any]:
     """Give the shares of the answers, by label, among the most confused classes."""
-    shown = most_confused_classes(confusion, _N_MATRIX_CLASSES)
+    shown = most_confused_classes(confusion, _N_MATRIX_CLASSES, class_order(summary))
     totals = confusion.sum(axis=1, keepdims=True)[shown]
     return {
-        "names": answers.classes[shown].tolist(),
+        "names": summary.answers.classes[shown].tolist(),
         "shares": divide(confusion[np.ix_(shown, shown)], totals),
     }
 
 
-def workers_to_check(answers: Answers, workers: pd.DataFrame) -> dict[str, Any]:
-    """List the flagged workers who cost the most errors, with their habits."""
-    votes = answers.votes
-    flagged = workers.query("to_check")
+def workers_to_check(
+    answers: Answers, workers: pd.DataFrame, spell: Callable[[Any], str]
+) -> dict[str, Any]:
+    """List the flagged workers who cost the most errors, with the reason for each."""
+    flagged = with_reasons(answers, workers, spell).query("to_check")
     shown = flagged.nlargest(_N_WORKERS, "extra_errors")
-    positions = answers.workers.to_flat_index().get_indexer(shown.index)
-    rows = shown.reset_index().to_dict("records")
-    for position, row in zip(positions, rows, strict=True):
-        given = np.bincount(votes.label[votes.worker == position])
-        favourite = given.argmax()
-        row |= {
-            "favourite": answers.classes[favourite],
-            "favourite_share": given[favourite] / given.sum(),
-            "usual_share": np.mean(votes.label == favourite),
-            "is_confused": pd.notna(row["confused_class"]),
-        }
     return {
-        "rows": rows,
+        "rows": shown.reset_index().to_dict("records"),
         "n_flagged": len(flagged),
-        "share_of_answers": flagged["n_answers"].sum() / len(votes),
+        "share_of_answers": flagged["n_answers"].sum() / len(answers.votes),
     }

@@ -1,4 +1,4 @@
-"""Bins, scales and short names, for the report page and the plots alike."""
+"""Bins and scales, for the report page and the plots alike."""
 
 from typing import Any
 
@@ -38,11 +38,3 @@ def count_by_bin(
     n_kept, _ = np.histogram(waum[~pruned].dropna(), edges)
     n_pruned, _ = np.histogram(waum[pruned], edges)
     return n_kept, n_pruned
-
-
-def shorten(value: Any, width: int) -> str:
-    """Cut the middle out of a long name: ids and URLs tend to differ at the end."""
-    text = str(value)
-    if len(text) <= width:
-        return text
-    return f"{text[: width // 2]}…{text[width // 2 - width + 1 :]}"

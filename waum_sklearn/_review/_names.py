@@ -22,6 +22,15 @@ def class_order(summary: FitSummary) -> list[int]:
     return natural_order(classes)
 
 
+def is_scale(summary: FitSummary) -> bool:
+    """Tell whether the classes have an order of their own, as ratings do."""
+    numbers = pd.to_numeric(
+        pd.Series(map(str, summary.answers.classes)), errors="coerce"
+    )
+    is_rated = summary.findings is not None and summary.findings.ratings is not None
+    return is_rated or summary.answers.order is not None or numbers.notna().all()
+
+
 def natural_order(names: Iterable[Any]) -> list[int]:
     """Give the positions of `names`, with -1 before 2, and "v2" before "v10"."""
     texts = pd.Series([str(name) for name in names], dtype=object)

@@ -1,5 +1,6 @@
 """Why each flagged worker should be checked, for the report and the workers' table."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,15 +8,18 @@ import pandas as pd
 from scipy import sparse
 
 from .._data._answers import Answers
-from ._chart_layout import shorten
 from ._selection import flag_workers
 
 _EXCESS_SHARE = 0.3  # of one class, over the crowd's, that makes it a habit
-_NAME_WIDTH = 60
 
 
-def with_reasons(answers: Answers, workers: pd.DataFrame) -> pd.DataFrame:
-    """Add to a worker report whom to check, and the `reason` for each of them."""
+def with_reasons(
+    answers: Answers, workers: pd.DataFrame, spell: Callable[[Any], str] = str
+) -> pd.DataFrame:
+    """Add to a worker report whom to check, and the `reason` for each of them.
+
+    `spell` writes a class into a reason.
+    """
     votes, workers = answers.votes, flag_workers(workers)
     flagged = workers.query("to_check")
     given = sparse.csr_array(
@@ -28,19 +32,17 @@ def with_reasons(answers: Answers, workers: pd.DataFrame) -> pd.DataFrame:
     for position, worker in enumerate(flagged.itertuples()):
         shares = given[[position]].toarray()[0] / worker.n_answers
         top = shares.argmax()
-        reasons.append(_reason(worker, answers.classes[top], shares[top], usual[top]))
+        if shares[top] - usual[top] > _EXCESS_SHARE:
+            reason = (
+                f"Gives {spell(answers.classes[top])} in {shares[top]:.0%} of answers "
+                f"(crowd: {usual[top]:.0%})"
+            )
+        elif worker.is_spam:
+            reason = "Answers say little about the class"
+        elif pd.isna(worker.confused_class):
+            reason = "Clearly less accurate than the crowd"
+        else:
+            true, given_as = spell(worker.confused_class), spell(worker.confused_with)
+            reason = f"Most often mistakes {true} for {given_as}"
+        reasons.append(reason)
     return workers.assign(reason=pd.Series(reasons, flagged.index, dtype=object))
-
-
-def _reason(worker: Any, favourite: Any, share: float, usual: float) -> str:
-    if share - usual > _EXCESS_SHARE:
-        name = shorten(favourite, _NAME_WIDTH)
-        return f"Gives {name} in {share:.0%} of answers (crowd: {usual:.0%})"
-    if worker.is_spam:
-        return "Answers say little about the class"
-    if pd.isna(worker.confused_class):
-        return "Clearly less accurate than the crowd"
-    true = shorten(worker.confused_class, _NAME_WIDTH)
-    return (
-        f"Most often mistakes {true} for {shorten(worker.confused_with, _NAME_WIDTH)}"
-    )

@@ -81,8 +81,11 @@ def flag_workers(workers: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def most_confused_classes(confusion: np.ndarray, n_classes: int) -> np.ndarray:
-    """Give the positions of the classes with the largest cells off the diagonal."""
+def most_confused_classes(
+    confusion: np.ndarray, n_classes: int, order: list[int]
+) -> list[int]:
+    """Give, in `order`, the classes with the largest cells off the diagonal."""
     errors = confusion * ~np.eye(len(confusion), dtype=bool)
     worst = np.maximum(errors.max(axis=0), errors.max(axis=1))
-    return np.sort(np.argsort(-worst, kind="stable")[:n_classes])
+    chosen = set(np.argsort(-worst, kind="stable")[:n_classes].tolist())
+    return [position for position in order if position in chosen]

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._review import _chart_layout
+from .._review import _chart_layout, _names
 from .._summary._fit_summary import ReportsMixin, summarize
 from .._utils._parameters import COUNT
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
@@ -134,7 +134,9 @@ class WAUMDistributionDisplay:
     def _draw_classes(self, edges: np.ndarray, max_classes: int) -> None:
         groups = self.tasks.groupby("label")
         sizes = groups["pruned"].agg(["sum", "size"])
-        shown = sizes.nlargest(max_classes, ["sum", "size"]).sort_index().index
+        shown = sizes.nlargest(max_classes, ["sum", "size"]).index
+        shown = shown[_names.natural_order(shown)]
+        short = _names.short_names(sizes.index, 24)
         for row, name in enumerate(shown):
             n_kept, n_pruned = _chart_layout.count_by_bin(groups.get_group(name), edges)
             scale = _ROW_HEIGHT / (n_kept + n_pruned).max()
@@ -145,7 +147,7 @@ class WAUMDistributionDisplay:
                 self.ax_.plot([cut, cut], [-row, _ROW_HEIGHT - row], **_CUT)
         self.ax_.set_yticks(
             _ROW_HEIGHT / 2 - np.arange(len(shown)),
-            [_chart_layout.shorten(name, 24) for name in shown],
+            [short[name] for name in shown],
             **VERBATIM,
         )
         is_cut = len(shown) < len(sizes)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .._review import _selection
-from .._review._chart_layout import shorten
+from .._review._names import short_names
 from .._review._thumbnails import thumbnail
 from .._summary._fit_summary import ReportsMixin, summarize
 from .._utils._parameters import COUNT
@@ -130,32 +130,37 @@ class AmbiguousImagesDisplay:
         ax.set_axis_off()
         grid = place.subgridspec(n_rows, n_cols, hspace=0.08)
         self.axes_ = np.array([ax.figure.add_subplot(grid[i]) for i in range(n_tasks)])
+        given = [name for votes in self.tasks["votes"] for name in votes]
+        classes = short_names([*self.tasks["label"], *given], 14)
+        ids = short_names(self.tasks.index, 22)
         for cell, image, task in zip(
             self.axes_, self.images, self.tasks.itertuples(), strict=True
         ):
-            _draw_task(cell, image, task)
+            _draw_task(cell, image, task, ids[task.Index], classes)
         return self
 
 
-def _draw_task(ax: "Axes", image: np.ndarray | None, task: Any) -> None:
+def _draw_task(
+    ax: "Axes", image: np.ndarray | None, task: Any, name: str, classes: dict[Any, str]
+) -> None:
     if image is None:
         ax.text(0.5, 0.5, "no image", color="gray", ha="center", va="center")
     else:
         ax.imshow(image)
     ax.set(xticks=[], yticks=[], box_aspect=1, adjustable="datalim")
-    name = task.Index if isinstance(task.Index, str) else f"task {task.Index}"
+    name = name if isinstance(task.Index, str) else f"task {name}"
     ax.set_title(
-        f"{shorten(name, 22)}\nlabel: {shorten(task.label, 15)}",
+        f"{name}\nlabel: {classes[task.label]}",
         color=ALERT if task.pruned else INK,
         fontsize="small",
         **VERBATIM,
     )
-    ax.set_xlabel(_list_votes(task.votes), fontsize="small", **VERBATIM)
+    ax.set_xlabel(_list_votes(task.votes, classes), fontsize="small", **VERBATIM)
 
 
-def _list_votes(votes: dict[Any, int]) -> str:
+def _list_votes(votes: dict[Any, int], classes: dict[Any, str]) -> str:
     lines = [
-        f"{shorten(name, 14)} ({count} vote{'' if count == 1 else 's'})"
+        f"{classes[name]} ({count} vote{'' if count == 1 else 's'})"
         for name, count in votes.items()
     ]
     if len(lines) > _N_LINES:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from .._review import _chart_layout, _selection
+from .._review import _chart_layout, _names, _selection
 from .._summary._fit_summary import ReportsMixin, summarize
 from .._utils._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
@@ -98,9 +98,11 @@ class WorkerAccuracyDisplay:
         ax.vlines(flagged["n_answers"], *interval, color=ALERT, alpha=0.35)
         crowd = _selection.crowd_accuracy(workers)
         ax.axhline(crowd, color=INK, linestyle="--", linewidth=1, label="Crowd")
-        for worker in flagged.nlargest(max_names, "extra_errors").itertuples():
+        named = flagged.nlargest(max_names, "extra_errors")
+        short = _names.short_names(named.index, 16)
+        for worker in named.itertuples():
             ax.annotate(
-                _chart_layout.shorten(worker.Index, 16),
+                short[worker.Index],
                 (worker.n_answers, worker.estimated_accuracy),
                 xytext=(-5, 0),
                 textcoords="offset points",

@@ -31,6 +31,9 @@ function element(tag, className, text) {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
+/** Give a long_name in parts, so that it wraps between its words. */
+const wrapping = (name) => name.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr", "", "")]);
+
 // Drawing
 
 function draw() {
@@ -63,7 +66,7 @@ function drawTask({ name, text, nCut, image }) {
 function drawQuestion({ question: { classes, hasKeys }, ours, confidence, pruned }) {
   $("pruned").hidden = !pruned;
   $("confirm").hidden = !ours;
-  say("label", ours?.name);
+  $("label").replaceChildren(...wrapping(ours?.name ?? ""));
   const percent = Math.min(Math.round(100 * confidence), 99);
   say("confidence", ours && `Our label, ${percent}% by the model's own estimate`);
   const longest = Math.max(...classes.map(({ name }) => name.length));
@@ -105,10 +108,7 @@ function classButton(one) {
     button.ariaKeyShortcuts = one.key;
     button.append(key);
   }
-  const name = element("bdi", "", "");
-  // A long_name then wraps between its words.
-  name.append(...one.name.split(/(?<=[_./])/).flatMap((part) => [part, element("wbr", "", "")]));
-  button.append(name);
+  button.appendChild(element("bdi", "", "")).append(...wrapping(one.name));
   if (queue.decision(queue.item).label === cellOf(one)) button.append(element("span", "tag", "Your choice"));
   if (votes[one.index]) {
     const total = Object.values(votes).reduce((a, b) => a + b);
