@@ -45,6 +45,17 @@ def heights(ax, label):
     return np.array([step.values - step.baseline for step in steps])
 
 
+def test_confusion_has_ratings_in_order_and_long_names_apart():
+    ratings = [str(rating) for rating in range(11)]
+    long = [f"{'x' * 30}{middle}{'x' * 30}" for middle in "ab"]
+    display = WorkerConfusionDisplay(
+        np.eye(13), classes=sorted(ratings + long), worker=0
+    )
+    names = words(display.plot().ax_.get_yticklabels())
+    assert names[:11] == ratings
+    assert ("a" in names[11], "b" in names[12]) == (True, True)
+
+
 def test_distribution_splits_the_answered_tasks_at_the_cut(est):
     ax = WAUMDistributionDisplay.from_estimator(est).ax_
     (kept,), (pruned,) = heights(ax, "Kept"), heights(ax, "Pruned")

@@ -111,9 +111,9 @@ def report_page(
     command: Command | None = None,
 ) -> str:
     """Give the page of `html_report`, with its advice in flags or in Python."""
-    for name, values in {"texts": texts, "images": images}.items():
+    for kind, values in {"texts": texts, "images": images}.items():
         if values is not None:
-            _selection.check_keyed_by_task(values, name, summary.answers)
+            _selection.check_keyed_by_task(values, kind, summary.answers)
     answers = summary.answers
     tasks = summary.tasks()
     workers = _selection.flag_workers(summary.workers())

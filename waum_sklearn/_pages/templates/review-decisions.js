@@ -49,7 +49,7 @@ class Decisions {
   constructor(data, items) {
     this.#project = data.project.id;
     this.#prefix = prefixOf(this.#project);
-    this.#run = data.run;
+    this.#run = `${data.run} ${document.lastModified}`;
     this.#renamed = new Map(data.renamed);
     for (const queue of Object.keys(FILES)) {
       const rowsOf = ({ labels, time }) => labels.map(([task, label, question]) => [idOf(task, question), { label, time }]);
