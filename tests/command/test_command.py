@@ -19,6 +19,7 @@ from waum_sklearn import (
     WAUMAggregator,
     read_answers,
 )
+from waum_sklearn._command import _inspect
 from waum_sklearn._command._cli import main
 from waum_sklearn._data import _answers
 
@@ -253,18 +254,73 @@ def test_help_imports_nothing_heavy():
     assert not imported & {"torch", "sklearn", "pandas", "numpy"}
 
 
-def test_the_flags_of_an_error_read_the_file(capsys):
+def test_an_error_shows_the_columns_and_the_lines_to_complete(capsys):
     text = "photo;Rater 1;Rater 2;gold\na;é;é;é\nb;NA;x;x\nc;x;é;x\n"
     Path("wide.csv").write_text(text, "cp1252")
     with pytest.raises(SystemExit, match="--encoding cp1252"):
         waum(answers="wide.csv")
-    with pytest.raises(SystemExit, match="read it with") as raised:
+    with pytest.raises(SystemExit, match="'Rater 2'  'é', 'x'\n") as raised:
         waum("--encoding cp1252", answers="wide.csv")
-    flags = shlex.split(str(raised.value).partition("read it with")[2].rstrip("."))
+    line = str(raised.value).partition("a column per worker:")[2].splitlines()[0]
+    line = line.replace("...", "'Rater 1'", 1).replace("...", "'Rater 2'")
+    flags = [*shlex.split(line), "--encoding", "cp1252"]
     main(["run", "wide.csv", *flags, "--out", "out"])
     assert "give --missing NA;" in capsys.readouterr().err
     main(["run", "wide.csv", *flags, "--missing", "NA", "--out", "out"])
     assert result("workers")["n_answers"].to_dict() == {"Rater 1": 2, "Rater 2": 3}
+
+
+def test_inspect_shows_the_columns_and_then_the_digest_of_a_run(capsys):
+    write("wide.csv", "item,ann,bo\n1,cat,cat\n2,dog,cat\n3,,dog")
+    before = contents(".")
+    main(["inspect", "wide.csv"])
+    shown = capsys.readouterr().out
+    assert shown.count("'ann'   'cat', 'dog'") == 1
+    assert "--layout wide" in shown
+
+    main(["inspect", "wide.csv", "--layout", "wide"])
+    digest = capsys.readouterr().out.partition("\n\n")[2]
+    assert "3 tasks, 2 workers; answers per task: 1 to 2 (median 2)" in digest
+    assert "2 classes: 'cat' 3, 'dog' 2" in digest
+    assert "'2'   'ann'   'dog'" in digest
+    assert contents(".") == before
+    waum("--layout wide", answers="wide.csv")
+    assert capsys.readouterr().out.startswith(digest)
+
+
+def test_inspect_cuts_a_large_file_between_rows_and_says_so(monkeypatch, capsys):
+    text = '"' + "a line\n" * 1000 + '"'
+    rows = (f"{n // 2},{n % 2},{n % 3},{text}\n" for n in range(400))
+    write("large.csv", "task,worker,label,text\n" + "".join(rows))
+    monkeypatch.setattr(_inspect, "MAX_BYTES", 1)
+    main(["inspect", "large.csv"])
+    assert "only the first 149 rows of large.csv" in capsys.readouterr().out
+
+
+def test_inspect_needs_no_scikit_learn():
+    command = [sys.executable, "-X", "importtime", "-m", "waum_sklearn", "inspect"]
+    run = subprocess.run([*command, "answers.csv"], capture_output=True, text=True)
+    imported = {line.rpartition("|")[2].strip() for line in run.stderr.splitlines()}
+    assert "50 tasks, 8 workers" in run.stdout
+    assert not imported & {"torch", "sklearn", "scipy"}
+
+
+def test_a_pattern_is_expanded_where_the_shell_left_it():
+    write("week1.csv", "task,worker,label\n1,a,cat\n1,b,cat")
+    write("week2.csv", "task,worker,label\n2,a,dog\n2,b,dog")
+    assert waum(answers="week*.csv").index.tolist() == ["1", "2"]
+    with pytest.raises(SystemExit, match=r"no file month\*.csv"):
+        waum(answers="month*.csv")
+
+
+def test_texts_must_be_those_that_the_workers_saw():
+    export = (
+        "HITId,WorkerId,Input.review,Answer.q\n1,u,<b>Good</b>,a\n2,u,Bad,b\n1,v,Good,a"
+    )
+    write("export.csv", export)
+    write("f.csv", "task,text\n1,bad\n2,good")
+    with pytest.raises(SystemExit, match="'1' has 'bad' there, but its workers saw"):
+        waum("--texts f.csv", answers="export.csv")
 
 
 def test_counts_reach_the_fit_as_they_are(capsys):

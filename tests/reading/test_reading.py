@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from waum_sklearn import read_answers
-from waum_sklearn._reading import _grids, _tables
+from waum_sklearn._reading import _tables
 
 NAMES = ["task", "worker", "label"]
 ROWS = [
@@ -39,6 +39,14 @@ def workbook(path, **sheets):
 SAVERS = {
     "a.CSV": lambda frame, path: frame.to_csv(path),
     "a.tsv": lambda frame, path: frame.to_csv(path, sep="\t", index=False),
+    **{
+        f"a.csv.{ending}": lambda frame, path: frame.to_csv(path, index=False)
+        for ending in ("gz", "bz2", "xz", "zip")
+    },
+    "lines.json": lambda frame, path: frame.to_json(path, orient="records", lines=True),
+    "keyed.json": lambda frame, path: path.write_text(
+        f'{{"version": 2, "judgments": {frame.to_json(orient="records")}}}'
+    ),
     "a.parquet": lambda frame, path: frame.set_index("task").to_parquet(path),
     "a.xlsx": lambda frame, path: frame.to_excel(path, startrow=2, startcol=1),
     "records.json": lambda frame, path: frame.to_json(path, orient="records"),
@@ -99,8 +107,7 @@ def test_rows_above_the_header_that_may_be_data_are_reported(write):
         assert rows(write("t0,w0,dog\n" + CSV)) == ROWS
 
 
-def test_blocks_join_up_and_keep_their_row_numbers(write, monkeypatch):
-    monkeypatch.setattr(_grids, "_BLOCK_CELLS", 3)
+def test_an_empty_line_keeps_its_row_number(write):
     with pytest.warns(UserWarning, match="no label: rows 8"):
         assert rows(write(CSV + "\nt,w\n")) == ROWS
 
@@ -135,6 +142,7 @@ def test_labels_that_look_alike_are_reported(write, other):
         "annotation_id,annotator,id,image,lead_time,pet\n1,w,t,a.jpg,2.5,cat",
         "_unit_id,_worker_id,label,label_gold,tweet\nt,w,cat,dog,hi",
         "annotation_id,annotator,id,image,label\n1,w,t,a.jpg,cat",
+        "instance_id,user_id,pet\nt,w,cat",
         "id,item,rater,truth,pet\n1,t,w,dog,cat",
     ],
 )
@@ -247,8 +255,8 @@ def test_without_assignment_ids_only_repeats_across_files_count_once(write):
         ("a.csv", "task,worker,label\n", "no rows of data"),
         ("a.csv", "task,worker,a,b\n1,2,3,4", "could be the label: 'a', 'b'.*label="),
         ("a.csv", "task,worker,truth\n1,2,3", "no column that looks like the label"),
-        ("a.csv", "x,y,z\n1,2,3", "looks like the worker, among 'x', 'y', 'z'"),
-        ("a.csv", ",x,y,z\n0,1,2,3", "among '', 'x', 'y', 'z'"),
+        ("a.csv", "x,y,z\n1,2,3", "like the task, nor like the worker"),
+        ("a.csv", ",x,y,z\n0,1,2,3", "'' +'0'\n  'x' +'1'"),
         ("a.csv", "id,worker,label\n1,2,3", "looks like the task"),
         ("a.csv", "task,worker,label,label\n1,2,3,4", "several columns named 'label'"),
         ("a.csv", CSV + "t,w,cat, big", "Row 7 .* more cells .* 'big'"),
@@ -256,15 +264,16 @@ def test_without_assignment_ids_only_repeats_across_files_count_once(write):
         ("a.csv", CSV + "t,,cat", "worker id is missing in rows 7"),
         ("a.csv", CSV + "1.23457E+17,w,cat", "lost their last digits"),
         ("a.sav", CSV, "Save it as .csv"),
+        ("a.csv.gz", CSV, "cannot be unpacked"),
         ("a.xlsx", CSV, "not an Excel workbook"),
         ("a.parquet", CSV, "not a Parquet file"),
-        ("a.json", "{}\n{}", "not valid JSON.*jsonl"),
+        ("a.json", "[{}", "not valid JSON"),
         ("a.json", "[1, 2]", "neither a list of records"),
         ("a.json", '{"1": {"w": 0}, "1": {"v": 1}}', "repeats the key '1'"),
-        ("a.json", {"1": {"w": ["a", "b"]}}, "several values under 'label'"),
+        ("a.json", {"1": {"w": ["a", "b"]}}, "several values under 'w'"),
         ("a.json", [{"data": {}, "annotations": [{"result": 1}]}], "as Label Studio"),
         ("a.jsonl", "{}\n{", "Line 2 .* not valid JSON"),
-        ("a.jsonl", "[{}]", "Line 1 .* not an object"),
+        ("a.jsonl", "[{}]\n{}", "Line 1 .* not an object"),
     ],
 )
 def test_a_bad_file_names_its_fault(write, name, content, message):

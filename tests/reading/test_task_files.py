@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from waum_sklearn import _reading
-from waum_sklearn._command._features import _tf_idf
+from waum_sklearn._command._terms import learn_terms
 from waum_sklearn._reading import (
-    _grids,
     match_images,
     read_array,
     read_texts,
@@ -81,8 +80,7 @@ def test_other_names_of_the_truth_are_no_features(name):
         ("x,y\n1,2", "no column 'task'"),
     ],
 )
-def test_a_bad_table_of_features_names_its_fault(text, message, monkeypatch):
-    monkeypatch.setattr(_grids, "_BLOCK_CELLS", 1)
+def test_a_bad_table_of_features_names_its_fault(text, message):
     with pytest.raises(ValueError, match=message):
         read_features(write(text), "task")
 
@@ -148,7 +146,7 @@ def test_half_an_emoji_in_json_is_kept_as_its_escape():
 
 
 def test_texts_without_spaces_share_terms():
-    X = _tf_idf().fit_transform(pd.Series(["这部电影很好", "电影很好看", "bad"]))
+    _, X, _ = learn_terms(pd.Series(["这部电影很好", "电影很好看", "bad"]))
     similarity = (X @ X.T).toarray()
     assert similarity[0, 1] > 0.3
     assert similarity[0, 2] == 0

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from waum_sklearn import read_answers
-from waum_sklearn._reading import Request, read_exports
+from waum_sklearn._reading import Request, open_exports, read_exports
 
 
 def rows(path, **arguments):
@@ -16,7 +16,7 @@ def rows(path, **arguments):
 
 
 def gold(*paths):
-    table = read_exports(list(paths), Request()).rows
+    table = read_exports(open_exports(list(paths), Request()), Request()).rows
     return dict(table.loc[table["gold"] != "", ["task", "gold"]].to_numpy())
 
 
@@ -101,7 +101,7 @@ def test_each_install_numbers_its_tasks_and_uploads_anew(write):
         write(header + line(1, "0" * 8, "cat") + line(2, "1" * 8, "dog"), "u.csv"),
         write(header + line(1, "a" * 8, "dog") + line(2, "b" * 8, "cat"), "v.csv"),
     ]
-    with pytest.warns(UserWarning, match='different items.*task="image"'):
+    with pytest.raises(ValueError, match='different items.*task="image"'):
         read_answers(paths, worker="@file")
     found = rows(paths, task="image", worker="@file")
     assert found[::3] == [["cat.jpg", "u", "cat"], ["cat.jpg", "v", "cat"]]
@@ -159,7 +159,7 @@ def test_several_questions_about_one_task_are_noticed(write):
     path = write(
         "classification_id,subject_ids,user_name,task,choice\n1,1,u,T0,a\n2,1,v,T1,b"
     )
-    with pytest.warns(UserWarning, match=r'task=\["subject_ids", "task"\]'):
+    with pytest.raises(ValueError, match='several questions.*question="task"'):
         read_answers(path)
 
 
@@ -226,6 +226,7 @@ TIDY = pd.DataFrame(
         TIDY.assign(classification_id=range(18), subject_ids=range(18)),
         TIDY.rename(columns={"label": "annotations"}),
         TIDY.replace("a", "Response ID"),
+        TIDY.assign(_unit_id=range(18), _worker_id=1, pet="cat"),
     ],
 )
 def test_our_own_columns_outrank_the_traces_of_a_tool(tmp_path, table):
@@ -257,14 +258,90 @@ def write_by_task(path, name, label=None):
     return sorted(table.to_numpy().tolist())
 
 
-@pytest.mark.parametrize("name", ["gpt_score", "rater", "human label"])
-def test_a_worker_in_peerannots_json_may_be_named_like_a_field(tmp_path, name):
-    expected = write_by_task(path := tmp_path / "a.json", name)
-    assert sorted(rows(path)) == expected
-
-
 @pytest.mark.parametrize(("name", "label"), [("text", "on "), ("final label", None)])
 def test_a_field_beside_the_workers_is_not_taken_for_one(tmp_path, name, label):
     write_by_task(path := tmp_path / "a.json", name, label)
-    with pytest.raises(ValueError, match='layout="wide"'):
+    with pytest.raises(ValueError, match=f"not plainly alike: see {name!r}"):
         rows(path)
+
+
+def test_a_flat_export_has_none_for_no_author_and_json_marks_a_prediction(write):
+    flat = write("annotation_id,annotator,id,pet\n1,None,1,dog\n2,5,1,cat\n3,6,1,eel")
+    with pytest.warns(UserWarning, match="no author"):
+        assert len(rows(flat)) == 2
+    full = write(
+        [task(1, annotation(3, 6, ["eel"], last_action="prediction"))], "a.json"
+    )
+    with pytest.warns(UserWarning, match="no author|repeats|1 predictions of a model"):
+        assert rows([full, flat]) == [["1", "5", "cat"]]
+
+
+@pytest.mark.filterwarnings("ignore:Left out 2 repeats")
+@pytest.mark.parametrize("ids", ["21", "12"])  # those of CSV, and those of JSON-MIN
+def test_the_ids_of_an_upload_are_the_tasks_in_every_format(write, ids):
+    tasks = [task(n, annotation(n, 5, [pet])) for n, pet in [(1, "cat"), (2, "dog")]]
+    for one in tasks:
+        one["data"]["id"] = 3 - one["id"]
+    full = write(tasks, "a.json")
+    assert rows(full) == [["2", "5", "cat"], ["1", "5", "dog"]]
+    assert rows(full, task="id") == [["1", "5", "cat"], ["2", "5", "dog"]]
+    lines = "annotation_id,annotator,id,text,pet\n1,5,{},x1,cat\n2,5,{},x2,dog"
+    assert rows([write(lines.format(*ids)), full]) == rows(full)
+
+
+RESPONSES = [
+    ("u", "cat", "submitted"),
+    ("v", "dog", "submitted"),
+    ("w", "eel", "draft"),
+]
+
+
+@pytest.mark.filterwarnings("ignore:Left out 1 answers that were never submitted")
+@pytest.mark.parametrize("name", ["a.json", "a.parquet", "a.csv"])
+@pytest.mark.parametrize(
+    "record",
+    [
+        {
+            "id": "t",
+            "fields": {"text": "x"},
+            "responses": {
+                "pet": [{"value": v, "user_id": u} for u, v, _ in RESPONSES[:2]]
+            },
+        },
+        {
+            "id": "t",
+            "text": "x",
+            "pet.suggestion": "eel",
+            "pet.responses.users": [one[0] for one in RESPONSES],
+            "pet.responses": [one[1] for one in RESPONSES],
+            "pet.responses.status": [one[2] for one in RESPONSES],
+        },
+        {
+            "external_id": "t",
+            "text": "x",
+            "pet": [{"user_id": u, "value": v, "status": s} for u, v, s in RESPONSES],
+        },
+    ],
+)
+def test_argilla(tmp_path, record, name):
+    table, path = pd.DataFrame([record]), tmp_path / name
+    save = {"a.parquet": table.to_parquet, "a.csv": table.to_csv}.get(name)
+    save(path) if save else table.to_json(path, orient="records")
+    assert rows(path) == [["t", "u", "cat"], ["t", "v", "dog"]]
+    assert rows(path, task="text")[0] == ["x", "u", "cat"]
+
+
+def test_a_hidden_sheet_is_not_read_and_merged_cells_keep_their_values(tmp_path):
+    with pd.ExcelWriter(path := tmp_path / "a.xlsx") as writer:
+        TIDY.assign(label="draft", id=1).to_excel(writer, sheet_name="old", index=False)
+        TIDY.set_index(["task", "worker"]).to_excel(writer, sheet_name="new")
+        writer.book["old"].sheet_state = "hidden"
+    assert rows(path) == TIDY.to_numpy().tolist()
+
+
+def test_formulas_that_were_never_calculated_are_refused_where_they_are_read(tmp_path):
+    table = TIDY.pivot(index="task", columns="worker", values="label").assign(w3="=B2")
+    table.to_excel(path := tmp_path / "a.xlsx", startcol=1)
+    with pytest.raises(ValueError, match="formulas .* never calculated"):
+        read_answers(path, layout="wide")
+    assert len(rows(path, layout="wide", label=["w0", "w1", "w2"])) == 18

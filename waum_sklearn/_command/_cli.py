@@ -6,7 +6,7 @@ from io import TextIOWrapper
 from typing import Any
 
 from ._flags import parse
-from ._options import PredictOptions, RunOptions
+from ._options import PredictOptions, ReadOptions, RunOptions
 from ._wording import in_flags
 
 _INTERRUPTED = 130  # the status by which shells report Ctrl-C
@@ -18,8 +18,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if isinstance(sys.stdout, TextIOWrapper):
         # A console that cannot show a file's name must not fail a finished run.
         sys.stdout.reconfigure(errors="backslashreplace")
+    commands = {"inspect": _inspect, "run": _run, "predict": _predict, "demo": _demo}
     try:
-        {"run": _run, "predict": _predict, "demo": _demo}[command](flags)
+        commands[command](flags)
     except (ValueError, OSError, ImportError, MemoryError) as error:
         sys.exit(f"waum: error: {in_flags(str(error)) or repr(error)}")
     except RuntimeError as error:
@@ -34,6 +35,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except KeyboardInterrupt:
         print("waum: interrupted", file=sys.stderr)
         sys.exit(_INTERRUPTED)
+
+
+def _inspect(flags: dict[str, Any]) -> None:
+    from ._inspect import inspect
+
+    inspect(ReadOptions(**flags))
 
 
 def _run(flags: dict[str, Any]) -> None:

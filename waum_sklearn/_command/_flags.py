@@ -1,5 +1,6 @@
 """The flags of the commands, with their help."""
 
+import glob
 import os
 import sys
 from argparse import Action, ArgumentParser, ArgumentTypeError
@@ -22,7 +23,16 @@ def parse(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any]]:
         cure = ". For several values, repeat their flag" * are_values
         parser.error(f"unrecognized arguments: {' '.join(rest)}{cure}")
     flags = vars(known)
+    for name in flags.keys() & {"answers", "gold", "audit"}:
+        flags[name] = [path for given in flags[name] for path in _expanded(given)]
     return flags.pop("command"), flags
+
+
+def _expanded(path: Path) -> list[Path]:
+    """Give the files of a pattern such as week*.csv, which Windows' shells pass on."""
+    pattern = str(path).replace("[", "[[]")  # a bracket is common in a folder's name
+    found = [] if os.path.exists(path) else sorted(glob.glob(pattern))
+    return list(map(Path, found)) or [path]
 
 
 class _Parser(ArgumentParser):
@@ -46,9 +56,25 @@ def _parser() -> ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(
-        dest="command", required=True, metavar="{run,predict,demo}"
+        dest="command", required=True, metavar="{inspect,run,predict,demo}"
     )
     data = "[--features FILE | --texts FILE | --images FOLDER] --out FOLDER [options]"
+
+    inspect = commands.add_parser(
+        "inspect",
+        help="show the columns of an export, and the answers that are read from it",
+        description="Show the columns of an export with a few values each and, if the "
+        "flags give a reading, the answers that it holds. Nothing is written.",
+        usage="%(prog)s ANSWERS... [options]",
+        allow_abbrev=False,
+    )
+    _add_answers(inspect, "+").add_argument(
+        "--question",
+        action="append",
+        metavar="COLUMN",
+        help="for several questions per task: their column, @column if each has one, "
+        "or @class if an answer ticks several classes",
+    )
 
     run = commands.add_parser(
         "run",
@@ -57,7 +83,7 @@ def _parser() -> ArgumentParser:
         usage=f"%(prog)s ANSWERS... {data}",
         allow_abbrev=False,
     )
-    _add_answers(run, "+")
+    _add_results(run, _add_answers(run, "+"))
     _add_task_data(run, is_run=True)
     _add_review(run)
     _add_method(run)
@@ -74,7 +100,7 @@ def _parser() -> ArgumentParser:
     predict.add_argument(
         "results", type=Path, metavar="RESULTS", help="the --out of the run"
     )
-    _add_answers(predict, "*")
+    _add_results(predict, _add_answers(predict, "*"))
     _add_task_data(predict, is_run=False)
 
     demo = commands.add_parser(
@@ -90,8 +116,9 @@ def _parser() -> ArgumentParser:
     return parser
 
 
-def _add_answers(command: ArgumentParser, how_many: str) -> None:
-    command.set_defaults(verbose=int(sys.stderr.isatty()))
+def _add_answers(command: ArgumentParser, how_many: str) -> Any:
+    """Add the exports, and give the group of the flags that say how to read them."""
+    command.set_defaults(question=None)
     command.add_argument(
         "answers",
         nargs=how_many,
@@ -100,24 +127,11 @@ def _add_answers(command: ArgumentParser, how_many: str) -> None:
         metavar="ANSWERS",
         help="one export or several: CSV, TSV, Parquet, Excel, JSON or JSON Lines",
     )
-    command.add_argument(
-        "--out",
-        required=True,
-        type=Path,
-        metavar="FOLDER",
-        help="where to write the results",
-    )
-    command.add_argument(
-        "--format",
-        choices=["csv", "parquet"],
-        default="csv",
-        help="that of the tables in the results (default: %(default)s)",
-    )
     group = command.add_argument_group(
         "the export",
-        "The columns of MTurk, Toloka, Label Studio, Appen, Prodigy and Zooniverse are "
-        "recognised. For several columns, repeat a flag or give a pattern with *. A "
-        "dot reaches into JSON.",
+        "The columns of MTurk, Toloka, Label Studio, Appen, Prodigy, Zooniverse and "
+        "Argilla are recognised. For several columns, repeat a flag or give a pattern "
+        "with *. A dot reaches into JSON.",
     )
     for role, meaning in {
         "task": "the task's id; several columns make one key",
@@ -145,7 +159,25 @@ def _add_answers(command: ArgumentParser, how_many: str) -> None:
         metavar="NAME",
         help="that of the export, such as cp1252 (default: %(default)s)",
     )
-    group.add_argument(
+    return group
+
+
+def _add_results(command: ArgumentParser, export: Any) -> None:
+    command.set_defaults(verbose=int(sys.stderr.isatty()))
+    command.add_argument(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="FOLDER",
+        help="where to write the results",
+    )
+    command.add_argument(
+        "--format",
+        choices=["csv", "parquet"],
+        default="csv",
+        help="that of the tables in the results (default: %(default)s)",
+    )
+    export.add_argument(
         "--exclude-workers",
         nargs="+",
         action="extend",

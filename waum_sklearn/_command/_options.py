@@ -1,22 +1,29 @@
-"""What `waum run` and `waum predict` were asked to do."""
+"""What each command was asked to do."""
 
 from dataclasses import dataclass
 from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Options:
-    """The flags that both commands take, which `_flags` describes."""
+class ReadOptions:
+    """The flags that say how to read the answers, which `_flags` describes."""
 
     answers: list[Path]
-    out: Path
-    format: str
     task: list[str] | None
     worker: list[str] | None
     label: list[str] | None
+    question: list[str] | None
     layout: str
     missing: list[str] | None
     encoding: str
+
+
+@dataclass(frozen=True)
+class Options(ReadOptions):
+    """The flags that `waum run` and `waum predict` share."""
+
+    out: Path
+    format: str
     features: Path | None
     texts: str | None
     images: Path | None

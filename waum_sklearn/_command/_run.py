@@ -30,7 +30,7 @@ from ._notes import warnings_as_notes
 from ._options import RunOptions
 from ._result_folder import check_folder, is_input, write_results
 from ._results import check_format, describe_labels, result_tables, table_files
-from ._task_data import TaskData, describe_exports, read_exports, read_task_data
+from ._task_data import TaskData, describe_exports, digest, read_exports, read_task_data
 from ._wording import in_flags
 
 MAX_LABEL_LENGTH = 1_000
@@ -95,7 +95,7 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         write_results(options.out, files | {MODEL: model.save})
 
     print(
-        *sources,
+        features,
         *_describe_results(results, inputs),
         *(remark for remark in remarks if remark not in notes),
         *map(in_flags, quality.sentences()),
@@ -106,6 +106,7 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
 
 def _read(options: RunOptions) -> _Inputs:
     exports = read_exports(options, listed_order(options) or [])
+    print(digest(exports, options), flush=True)
     excluded = named_workers(exports, options.exclude_workers)
     answers = without_workers(exports, excluded)[COLUMNS]
     answered = pd.Index(answers["task"].unique())

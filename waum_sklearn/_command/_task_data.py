@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ import pandas as pd
 from .. import _reading
 from .._data._table import COLUMNS
 from .._utils._messages import some, warn
-from ._options import Options
+from ._options import Options, ReadOptions
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +33,35 @@ class TaskData:
         return {} if self.texts is None else {"text": self.texts}
 
 
+def request_of(options: ReadOptions, **more: Any) -> _reading.Request:
+    """Give the reader's arguments that the flags stand for."""
+    roles = ("task", "worker", "label", "question", "missing")
+    names = {role: getattr(options, role) for role in roles}
+    return _reading.Request.checked(options.layout, options.encoding, **names, **more)
+
+
 def read_exports(options: Options, classes: Sequence[str]) -> _reading.Exports:
     """Read the answers. None of the `classes` is taken for a missing value."""
-    request = _reading.Request.checked(
-        options.layout,
-        options.encoding,
-        task=options.task,
-        worker=options.worker,
-        label=options.label,
-        missing=options.missing,
-        text=_text_column(options),
-        classes=classes,
+    request = request_of(options, text=_text_column(options), classes=classes)
+    return _reading.read_exports(
+        _reading.open_exports(options.answers, request), request
     )
-    return _reading.read_exports(options.answers, request)
 
 
-def describe_exports(exports: _reading.Exports, options: Options) -> str:
+def describe_exports(exports: _reading.Exports, options: ReadOptions) -> str:
     """Say what was read, and from which columns."""
     files = some([path.name for path in options.answers])
-    roles = [role for role in (*COLUMNS, "text", "gold") if role in exports.columns]
-    columns = ", ".join(f"{role}: {exports.columns[role]}" for role in roles)
+    roles = [r for r in (*COLUMNS, "question", "text", "gold") if r in exports.rows]
+    columns = ", ".join(
+        f"{r}: {exports.columns[r]}" for r in roles if r in exports.columns
+    )
     return f"Read {len(exports.rows):,} answers from {files} ({columns})."
+
+
+def digest(exports: _reading.Exports, options: ReadOptions) -> str:
+    """Say what was read, with enough of it for a user to see a wrong reading."""
+    lines = _reading.describe_answers(exports.rows)
+    return "\n".join([describe_exports(exports, options), *lines])
 
 
 def _text_column(options: Options) -> str | None:
@@ -90,11 +99,40 @@ def read_task_data(
     else:
         texts = _reading.read_texts(Path(options.texts), task_column)
         _require_rows(answered, texts.index, options.texts)
+        _require_same_texts(texts, exports, options.texts)
     if (empty := texts == "").all():
         raise ValueError(f"Every text in {options.texts} is empty. Check the column.")
     if empty.any():
         warn(f"The text is empty for the tasks {some(texts.index[empty])}.")
     return TaskData(texts.index, texts=texts)
+
+
+def _require_same_texts(texts: pd.Series, exports: _reading.Exports, path: str) -> None:
+    """Refuse a table that gives tasks other texts than their workers were shown."""
+
+    def plain(cells: pd.Series) -> pd.Series:  # markup and spacing may differ
+        return cells.str.replace(r"<[^<>]*>|&#?\w+;|\W", "", regex=True).str.casefold()
+
+    shown = exports.shown[exports.shown.index.isin(texts.index)]
+    given, faults = plain(texts) if shown.size else texts, []
+    for name, cells in shown.items():
+        own = plain(cells[cells != ""])
+        differs = own != given[own.index]
+        if len(own) and not differs.any():
+            return
+        is_named = (
+            name.casefold().removeprefix("input.").removeprefix("input:") == "text"
+        )
+        if len(own) and (is_named or own.isin(given).mean() > 0.5):
+            faults.append((name, own.index[differs]))
+    for name, tasks in faults:
+        raise ValueError(
+            f"{len(tasks):,} tasks have another text in {path} than in the export: "
+            f"{tasks[0]!r} has {texts[tasks[0]][:40]!r} there, but its workers saw "
+            f"{shown.at[tasks[0], name][:40]!r}. If the ids differ, name the export's "
+            f"column with those of {path} with --task. To use the export's own texts, "
+            f"give --texts {name!r}."
+        )
 
 
 def _require_rows(answered: pd.Index, tasks: pd.Index, path: Path | str) -> None:

@@ -6,7 +6,7 @@ import shlex
 
 # The arguments that the command has under the same name.
 _FLAGS = (
-    *("task", "worker", "label", "layout", "missing", "encoding"),
+    *("task", "worker", "label", "question", "layout", "missing", "encoding"),
     *("gold", "alpha", "aggregation", "order", "groups", "device"),
     *("audit", "margin", "prune_by"),
 )
@@ -29,8 +29,7 @@ _ARGUMENT_OR_QUOTE = re.compile(
 
 
 def in_flags(message: str) -> str:
-    """Put `message` on one line, with ``layout="wide"`` as ``--layout wide``."""
-    message = re.sub(r"\s*\n\s*", " ", message.strip())
+    """Write ``layout="wide"`` as ``--layout wide``."""
     for phrase, reworded in _PHRASES.items():
         message = re.sub(phrase, reworded, message)
     return _ARGUMENT_OR_QUOTE.sub(_as_flags, message)

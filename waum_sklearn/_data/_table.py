@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, is_list_like
-from sklearn.utils.validation import column_or_1d
 
 from .._utils._messages import Examples, some, warn
 
@@ -98,6 +97,9 @@ def plain_labels_to_frame(y: Any) -> pd.DataFrame:
         )
     labels = y.array if isinstance(y, pd.Series) else y
     if y.ndim == 2:
+        # Imported late, since the reader needs this module and must start quickly.
+        from sklearn.utils.validation import column_or_1d
+
         labels = column_or_1d(y, warn=True)
     return pd.DataFrame({"task": np.arange(len(y)), "worker": 0, "label": labels})
 

@@ -1,10 +1,11 @@
 """Read the files that users bring: exports of answers, and tables about tasks."""
 
+from ._answers import Exports, open_exports, read_answers, read_exports
 from ._cells import plain_spelling, to_text
-from ._exports import Exports, read_answers, read_exports
+from ._columns import Request, ShapeError
 from ._feature_tables import FeatureTable, read_features
 from ._image_folder import match_images
-from ._request import Request
+from ._overview import LAYOUT_LINES, describe_answers, describe_columns
 from ._tables import is_table_name
 from ._task_tables import (
     one_per_task,
@@ -16,12 +17,17 @@ from ._task_tables import (
 )
 
 __all__ = [
+    "LAYOUT_LINES",
     "Exports",
     "FeatureTable",
     "Request",
+    "ShapeError",
+    "describe_answers",
+    "describe_columns",
     "is_table_name",
     "match_images",
     "one_per_task",
+    "open_exports",
     "plain_spelling",
     "read_answers",
     "read_array",

@@ -1,38 +1,165 @@
-"""Turn a cell into text, and tell which texts a person would take for the same."""
+"""Turn cells into text, and tell which texts a person would take for the same."""
 
 import re
-import sys
 import unicodedata
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
+
+from .._utils._messages import some
+from ._values import unpacked, unwrapped
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
 SUMMARY_ROW = re.compile(r"(?i)((grand )?totals?|sum|mean|average|majority):?")
+UNCOMPUTED = "(a formula with no value)"  # stands for such a cell of a workbook
+PACKED = re.compile(r"""[\[{]+\s*["']|\[.*,.*\]$""")  # a list or an object, as text
+TICKS = "\x1f"  # joins the classes of an answer that ticks several
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d*)?([eE][-+]\d+)?")
 _EXACT_DIGITS = 15  # what Excel and a 64-bit float keep
+_OF_ONE_TYPE = ("string", "integer", "floating", "boolean", "empty")
+
+
+class SeveralValuesError(ValueError):
+    """A cell holds a list or an object where one value is needed."""
 
 
 def to_text(cell: Any) -> str:
     """Spell a value of any file format as a CSV file would, without stray spaces."""
     if isinstance(cell, str) and cell.isascii() and cell.isprintable():
-        return sys.intern(str(cell.strip()))  # the usual case, quickly
+        return cell.strip()  # the usual case, quickly
     if isinstance(cell, bytes):
         cell = cell.decode()
     elif isinstance(cell, float | np.floating):
-        if abs(cell) >= 10**_EXACT_DIGITS:
+        if 10**_EXACT_DIGITS <= abs(float(cell)) < np.inf:
             # The spelling by which a rounded id is recognised, in any format.
             return f"{cell:.{_EXACT_DIGITS - 1}E}"
         cell = int(cell) if cell.is_integer() else cell
     text = unicodedata.normalize("NFC", str(cell).strip(_BLANKS))
     # JSON can hold half an emoji, which no file that we write could.
     text = text.encode(errors="backslashreplace").decode()
-    # Millions of answers share a few ids, which need not be stored once each.
-    return sys.intern(text.replace("\r\n", "\n").replace("\r", "\n"))
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def objects(values: Iterable[Any]) -> np.ndarray:
+    """Make a 1-D array, even of lists."""
+    return np.fromiter(values, dtype=object)
+
+
+def each(cells: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
+    """Apply `function` to the cells, with None for a gap, and to equal texts once."""
+    if infer_dtype(cells) == "string":
+        codes, unique = pd.factorize(cells)
+        values = objects(map(function, [*unique, None]))[codes]
+    else:
+        values = objects(map(function, cells.to_numpy(dtype=object, na_value=None)))
+    return pd.Series(values, cells.index, dtype=object, name=cells.name)
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Spell cells as text, with "" for a gap.
+
+    The result is categorical, so that later steps look at each distinct text once.
+    """
+    if cells.dtype == object and infer_dtype(cells) not in _OF_ONE_TYPE:
+        cells = _single_values(cells)
+    codes, unique = pd.factorize(cells)
+    if codes.min(initial=0) == 0 and _are_tidy(unique):  # the usual case, quickly
+        categories = pd.Index(unique, dtype=object)
+        return pd.Series(pd.Categorical.from_codes(codes, categories), cells.index)
+    texts = list(map(to_text, unique.tolist()))
+    if UNCOMPUTED in texts:
+        rows = cells.index[cells == UNCOMPUTED].unique()
+        raise ValueError(
+            f"Rows {some(rows)} have formulas under {cells.name!r} that were never "
+            "calculated. Open the workbook in a spreadsheet, and save it again."
+        )
+    return categorical(codes, [*texts, ""], cells.index)
+
+
+def _are_tidy(values: pd.Index) -> bool:
+    if values.inferred_type != "string":
+        return False
+    joined = "|".join(["", *values.tolist(), ""])
+    is_plain = joined.isascii() and joined.isprintable()
+    return is_plain and not any(part in joined for part in ("| ", " |", UNCOMPUTED))
+
+
+def _single_values(cells: pd.Series) -> pd.Series:
+    values = each(cells, unwrapped)
+    if not {list, dict} & set(map(type, values.tolist())):
+        # One by one, since True equals 1.0.
+        return each(values, lambda value: "" if pd.isna(value) else to_text(value))
+    first = next(n for n, one in enumerate(values) if isinstance(one, list | dict))
+    what = "taxonomy paths" if "'taxonomy'" in str(cells.iloc[first]) else "values"
+    raise SeveralValuesError(
+        f"Row {some(cells.index[first : first + 1])} has several {what} under "
+        f"{cells.name!r}: {some([values.iloc[first]])}."
+    )
+
+
+def printed(cell: Any) -> Any:
+    """Give the one value in a cell, or its several values as Python prints them."""
+    value = unwrapped(cell)
+    return str(value) if isinstance(value, list | dict) else value
+
+
+def categorical(codes: np.ndarray, texts: Iterable[str], index: Any) -> pd.Series:
+    """Give the `texts` at `codes`. Equal texts become one category."""
+    merged, unique = pd.factorize(objects(texts))
+    categories = pd.Index(unique, dtype=object)
+    return pd.Series(pd.Categorical.from_codes(merged[codes], categories), index)
+
+
+def respelled(texts: pd.Series, spell: Callable[[str], str]) -> pd.Series:
+    """Apply `spell` to each distinct one of categorical `texts`."""
+    spelled = map(spell, texts.cat.categories)
+    return categorical(texts.cat.codes.to_numpy(), spelled, texts.index)
+
+
+def distinct(texts: pd.Series) -> list[str]:
+    """List the categories that occur in `texts`, in the order in which they do."""
+    return texts.cat.categories[texts.cat.codes.unique()].tolist()
+
+
+def tidy_label(label: str) -> str:
+    """Keep a space, or a tool's wrapping of one value, from making a new class."""
+    if TICKS in label:
+        return label
+    if PACKED.match(label):
+        value = unwrapped(unpacked(label))
+        if not isinstance(value, list | dict):
+            label = "" if value is None else to_text(value)
+    return " ".join(label.split())
+
+
+def are_missing(texts: pd.Series, marks: Collection[str]) -> pd.Series:
+    """Mark the texts that stand for no answer, such as -1.0 if -1 does."""
+    plain = {as_integer(mark) for mark in marks if mark}
+    given = texts.cat.categories if plain else []
+    return texts.isin([text for text in given if as_integer(text) in plain])
+
+
+def check_ids(ids: pd.Series, role: str) -> None:
+    """Refuse ids that are missing, or that a spreadsheet has rounded."""
+    if (is_blank := ids == "").any():
+        raise ValueError(
+            f"The {role} id is missing in rows {some(ids.index[is_blank].unique())}. "
+            "Fill in these ids, or delete the rows."
+        )
+    # Excel writes a number this way from 12 digits on.
+    suspects = (text for text in distinct(ids) if "E+" in text)
+    pattern = re.compile(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)")
+    if rounded := list(filter(pattern.fullmatch, suspects)):
+        raise ValueError(
+            f"The {role} ids {some(rounded)} were stored as numbers, and lost their "
+            "last digits. Go back to the original file, and keep this column as text."
+        )
 
 
 def as_number(text: str) -> float | None:
@@ -47,15 +174,6 @@ def as_integer(text: str) -> str:
     return to_text(number) if number is not None and number.is_integer() else text
 
 
-def is_rounded(text: str) -> bool:
-    """Recognise a long id that lost its last digits, such as 1.23457E+17."""
-    # Excel writes a number this way from 12 digits on.
-    return (
-        "E+" in text
-        and re.fullmatch(r"\d([.,]\d+)?E\+(1[1-9]|[2-9]\d)", text) is not None
-    )
-
-
 def column_key(name: str) -> str:
     """Give one spelling to ``WorkerId``, ``worker_id`` and ``Worker ID``."""
     # A leading underscore marks Appen's own columns, so it stays.
@@ -64,13 +182,16 @@ def column_key(name: str) -> str:
 
 def plain_spelling(text: str) -> str:
     """Drop letter case, character width, and a final "." or ".0"."""
-    text = unicodedata.normalize("NFKC", text).casefold()
-    stem, point, decimals = text.rpartition(".")
-    return stem if point and not decimals.strip("0") else text
+    return re.sub(r"\.0*(?=\0|\Z)", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def look_alikes(distinct: np.ndarray) -> list[list[str]]:
-    """Group the texts that have the same plain spelling."""
-    texts = pd.Series(distinct, map(plain_spelling, distinct), dtype=object)
-    alike = texts[texts.index.duplicated(keep=False)]
+def look_alikes(texts: list[str]) -> list[list[str]]:
+    """Group the distinct `texts` that have the same plain spelling."""
+    joined = "\0".join(texts)  # there may be millions, so all are spelled at once
+    if (plain := plain_spelling(joined)) == joined:
+        return []
+    if len(set(plain.split("\0"))) == len(texts):
+        return []
+    spelled = pd.Series(texts, map(plain_spelling, texts), dtype=object)
+    alike = spelled[spelled.index.duplicated(keep=False)]
     return alike.groupby(level=0).agg(sorted).tolist()

@@ -1,179 +1,273 @@
-"""Find the columns that a user names, and recognise those that they do not."""
+"""What a user asks for, and how its names are found among the columns of a table."""
 
+import codecs
+import json
 import re
-from collections.abc import Collection, Iterable
-from typing import Any
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from ._cells import column_key
-from ._request import Names
-from ._tables import Field, ShapeError, Table, listed
-from ._tools import (
-    CONTENT,
-    INPUT,
-    KNOWN,
-    OTHER_TASK,
-    OTHER_WORKER,
-    OUTPUT,
-    REMARKS,
-    TASK,
-    TRUTH,
-    WORKER,
-    Tool,
-)
-from ._values import as_pattern, unpacked
+import pandas as pd
+from pandas.api.types import is_list_like
+
+from ._cells import column_key, each, to_text
+from ._values import as_pattern, reach, unpacked, values_of
+
+LAYOUTS = ("long", "wide", "survey", "counts", "nested")
+FILE = ("@file",)  # as the worker: the name of each file
+BY_COLUMN, BY_CLASS = ("@column",), ("@class",)  # as the question
+INPUT = ("Input.", "INPUT:")
+OUTPUT = ("Answer.", "OUTPUT:")
+HEAD_ROWS = 1_000  # those that show what kind of cells a column has
+
+_NAMES_SHOWN = 30
+
+Names = tuple[str, ...]
 
 
-def find_field(table: Table, name: str, prefixes: Names = ()) -> Field | None:
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read_answers`. No names for a role means "find it"."""
+
+    layout: str = "long"
+    task: Names = ()
+    worker: Names = ()
+    label: Names = ()
+    question: Names = ()
+    missing: Names = ()
+    encoding: str = "utf-8"
+    text: Names = ()  # the command's column of texts
+    classes: Names = ()  # those that the command's scale lists
+    is_item: bool = False  # it is about one of several items, or workers, of a row
+
+    @classmethod
+    def checked(cls, layout: str, encoding: str, **names: Any) -> "Request":
+        """Build from a user's arguments, where `names` are single or in lists."""
+        if layout not in LAYOUTS:
+            raise ValueError(
+                f"There is no layout {layout!r}. Choose among {', '.join(LAYOUTS)}."
+            )
+        try:
+            codecs.lookup(encoding)
+            "".encode(encoding)  # some codecs are not for text
+        except (LookupError, TypeError) as error:
+            raise ValueError(
+                f"There is no encoding {encoding!r}. Give a name such as "
+                'encoding="cp1252" or encoding="utf-16".'
+            ) from error
+        given: dict[str, Any] = {
+            role: _as_names(value) for role, value in names.items()
+        }
+        return cls(layout=layout, encoding=encoding, **given)
+
+    @property
+    def names(self) -> list[str]:
+        """The columns that are named, and those in which their paths start."""
+        named = [*self.task, *self.worker, *self.label, *self.question]
+        return [*named, *(name.partition(".")[0] for name in named)]
+
+    @property
+    def allows_ticks(self) -> bool:
+        """Whether an answer may hold several classes."""
+        return self.question in (BY_COLUMN, BY_CLASS)
+
+    @property
+    def question_columns(self) -> Names:
+        """The columns whose values are the questions."""
+        return () if self.allows_ticks else self.question
+
+    def __str__(self) -> str:
+        """Write the arguments that are not defaults, as they would be typed."""
+        given = {
+            one.name: value[0] if len(value) == 1 else value
+            for one in fields(self)
+            if (value := getattr(self, one.name)) != one.default
+            and one.name not in ("text", "classes", "is_item")
+        }
+        return ", ".join(
+            f"{name}={json.dumps(value, ensure_ascii=False)}"
+            for name, value in given.items()
+        )
+
+
+def _as_names(value: Any) -> Names:
+    if value is None:
+        return ()
+    return tuple(dict.fromkeys(map(to_text, value if is_list_like(value) else [value])))
+
+
+class ShapeError(ValueError):
+    """The arguments do not say how to read a table, so its columns are shown."""
+
+
+class NoColumnError(ValueError):
+    """A name is not that of a column."""
+
+    def __init__(self, table: pd.DataFrame, names: list[str]) -> None:
+        super().__init__(
+            f"There is no column {listed(names)}. Its columns are "
+            f"{listed(list(table))}. Check the name, and the file's header."
+        )
+        self.names = names
+
+
+class Field(NamedTuple):
+    """A column, or what lies at a path of keys inside its cells."""
+
+    column: str
+    path: Names = ()
+
+    @property
+    def name(self) -> str:
+        """The name by which a user asks for it."""
+        return ".".join([self.column, *self.path])
+
+    def inside(self, *path: str) -> "Field":
+        """Go further along keys."""
+        return Field(self.column, self.path + path)
+
+    def cells(self, table: pd.DataFrame) -> pd.Series:
+        """Give the value in each row."""
+        cells = table[self.column].rename(self.name)
+        return each(cells, lambda cell: reach(cell, self.path)) if self.path else cells
+
+    def sample(self, table: pd.DataFrame) -> list[Any]:
+        """Give the values of the first rows whose column is filled, unpacked."""
+        cells = table[self.column].dropna()[:HEAD_ROWS].tolist()
+        values = (unpacked(reach(cell, self.path)) for cell in cells)
+        return [
+            v for v in values if v is not None and not (isinstance(v, str) and not v)
+        ]
+
+    def keys(self, table: pd.DataFrame) -> list[str]:
+        """List the keys of the objects, or of the listed records, in the cells."""
+        values = self.sample(table)
+        items = (one for v in values for one in (v if isinstance(v, list) else [v]))
+        keys = (str(key) for item in items if isinstance(item, dict) for key in item)
+        return list(dict.fromkeys(keys))
+
+    def holds_several(self, table: pd.DataFrame) -> bool:
+        """Tell whether the cells are lists or objects of several values."""
+        return any(
+            isinstance(v, list | dict) and len(v) > 1 for v in self.sample(table)
+        )
+
+
+@lru_cache(maxsize=4)
+def _by_key(columns: Names) -> dict[str, list[str]]:
+    by_key: dict[str, list[str]] = {}
+    for name in columns:
+        by_key.setdefault(column_key(name), []).append(name)
+    return by_key
+
+
+def spelled_like(table: pd.DataFrame, *names: str) -> list[str]:
+    """Give all the columns that have one of `names`, however spelled."""
+    by_key = _by_key(tuple(table.columns.tolist()))
+    keys = dict.fromkeys(map(column_key, names))
+    return [own for key in keys for own in by_key.get(key, [])]
+
+
+def find(table: pd.DataFrame, *names: str) -> str | None:
+    """Give the column with the first of `names` that is there, however spelled."""
+    for name in names:
+        if name in table.columns and table.columns.is_unique:
+            return name
+        alike = spelled_like(table, name)
+        found = [own for own in alike if own == name] or alike
+        if len(found) > 1:
+            raise ValueError(f"There are several columns named {name!r}. Keep one.")
+        if found:
+            return found[0]
+    return None
+
+
+def require(table: pd.DataFrame, *names: str) -> str:
+    """Find a column, or say which ones there are."""
+    if (found := find(table, *names)) is None:
+        raise NoColumnError(table, [names[0]])
+    return found
+
+
+def find_field(table: pd.DataFrame, name: str, prefixes: Names = ()) -> Field | None:
     """Find a column, with or without a prefix, or else a path into one."""
     parts = name.split(".")
     for n_parts in range(len(parts), 0, -1):
         start = ".".join(parts[:n_parts])
-        if column := table.find(start, *(prefix + start for prefix in prefixes)):
-            field = table.whole(column).inside(*parts[n_parts:])
-            if n_parts == len(parts) or _leads_somewhere(table, field):
+        if (column := find(table, start, *(p + start for p in prefixes))) is not None:
+            field = Field(column, tuple(parts[n_parts:]))
+            if not field.path or any(map(_is_filled, field.sample(table))):
                 return field
-    if parts[0] == "data" and len(parts) > 1:  # Label Studio's inputs, made flat
+    if parts[1:] and parts[0] == table.attrs.get("key"):  # that holds the records
+        return find_field(table, ".".join(parts[1:]), prefixes)
+    if parts[1:] and parts[0] in ("data", "fields"):  # a tool's inputs, made flat
         return find_field(table, ".".join(["Input", *parts[1:]]))
-    return table.whole("") if name == "" and "" in table.names else None
+    return None
 
 
-def require_field(table: Table, name: str, prefixes: Names = ()) -> Field:
+def _is_filled(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return any(map(_is_filled, values_of(value)))
+    return value is not None
+
+
+def require_field(table: pd.DataFrame, name: str, prefixes: Names = ()) -> Field:
     """Find a column or a path, or say which ones there are."""
     if field := find_field(table, name, prefixes):
         return field
     start = name.rpartition(".")[0]
     outer = find_field(table, start, prefixes) if start else None
-    if outer and (keys := keys_inside(table, outer)):
-        raise ShapeError(
-            f"{table.path} has no column {name!r}. The keys inside {outer.name!r} are "
-            f"{listed(keys)}.",
-            "Check the name.",
+    if outer and (keys := outer.keys(table)):
+        raise ValueError(
+            f"There is no column {name!r}. The keys inside {outer.name!r} are "
+            f"{listed(keys)}. Check the name."
         )
-    return table.whole(table.require(name))
+    raise NoColumnError(table, [name])
 
 
-def _leads_somewhere(table: Table, field: Field) -> bool:
-    def is_filled(value: Any) -> bool:
-        if isinstance(value, list | dict):
-            return any(
-                map(is_filled, value if isinstance(value, list) else value.values())
-            )
-        return value is not None
-
-    blocks = (table.head, table.first)
-    return any(any(map(is_filled, field.cells(block))) for block in blocks)
-
-
-def keys_inside(table: Table, field: Field) -> list[str]:
-    """List the keys of the objects, or of the listed records, in a field."""
-    values = map(unpacked, field.cells(table.head).tolist())
-    items = (one for v in values for one in (v if isinstance(v, list) else [v]))
-    keys = (str(key) for item in items if isinstance(item, dict) for key in item)
-    return list(dict.fromkeys(keys))
-
-
-def is_pattern(table: Table, name: str) -> bool:
+def is_pattern(table: pd.DataFrame, name: str) -> bool:
     """Tell whether `name` stands for several columns."""
-    return "*" in name and not table.spelled_like(name)
+    return "*" in name and not spelled_like(table, name)
 
 
-def matching(table: Table, name: str, prefixes: Names = ()) -> dict[str, Field]:
+def matching(table: pd.DataFrame, name: str, prefixes: Names = ()) -> dict[str, Field]:
     """Give the fields that match a pattern, by the text that ``*`` stands for."""
     parts = name.split(".")
     for n_parts in range(len(parts), 0, -1):
         if "*" not in (start := ".".join(parts[:n_parts])):
             break
         for pattern in (as_pattern(prefix + start) for prefix in (*prefixes, "")):
-            matches = filter(None, map(pattern.fullmatch, filter(None, table.names)))
-            found = {
-                "".join(match.groups()): table.whole(table.require(match.string))
+            matches = filter(None, map(pattern.fullmatch, filter(None, table.columns)))
+            path = tuple(parts[n_parts:])
+            if found := {
+                "".join(match.groups()): Field(require(table, match.string), path)
                 for match in matches
-                if not _holds_inner(table, match.string)
-            }
-            if found:
-                return {k: one.inside(*parts[n_parts:]) for k, one in found.items()}
+            }:
+                return found
+    if parts[1:] and parts[0] == table.attrs.get("key"):
+        return matching(table, ".".join(parts[1:]), prefixes)
     return {}
 
 
-def _holds_inner(table: Table, name: str) -> bool:
-    return bool(table.inner) and name == next(iter(table.inner.values())).column
-
-
-def named_fields(table: Table, names: Names, prefixes: Names = ()) -> list[Field]:
+def named_fields(table: pd.DataFrame, names: Names, prefixes: Names) -> list[Field]:
     """Give the fields that a list of names and patterns stands for."""
-    fields: list[Field] = []
+    found: list[Field] = []
     for name in names:
-        found = matching(table, name, prefixes) if is_pattern(table, name) else {}
-        fields += found.values() or [require_field(table, name, prefixes)]
-    return fields
+        matches = matching(table, name, prefixes) if is_pattern(table, name) else {}
+        found += matches.values() or [require_field(table, name, prefixes)]
+    return found
 
 
-def default_worker(table: Table, tool: Tool) -> str:
-    """Give the column that has the worker of each row."""
-    return table.find(*tool.worker, *WORKER) or _only(
-        table, "worker", table.spelled_like(*OTHER_WORKER)
-    )
+def starting(table: pd.DataFrame, prefixes: Iterable[str]) -> list[str]:
+    """List the columns that have one of the `prefixes`."""
+    starts = tuple(map(str.casefold, prefixes))
+    return [name for name in table.columns if name.casefold().startswith(starts)]
 
 
-def default_task(table: Table, tool: Tool) -> str:
-    """Give the column that has the task of each answer."""
-    # Outside Label Studio, "id" may well number the answers.
-    if own_id := table.find(*tool.task):
-        rivals = table.spelled_like("task") if tool.bare_inputs else []
-        return _only(table, "task", [own_id, *rivals])
-    inputs = [name for name in starting(table, INPUT) if not TRUTH.search(name)]
-    return table.find(*TASK) or _only(
-        table, "task", table.spelled_like(*OTHER_TASK) or inputs
-    )
-
-
-def default_label(table: Table, tool: Tool, taken: Collection[str]) -> str:
-    """Give the name of the one question that a row answers."""
-    if table.names == [""]:  # a plain list
-        return ""
-    if own := next((name for name in tool.label if find_field(table, name)), None):
-        return own
-    others = [
-        name
-        for name in unclaimed(table, tool, taken)
-        if name[0] != "_" and not TRUTH.search(name)
-    ]
-    # Appen gives each question a twin column, for the answers to test questions.
-    twinned = [name for name in others if table.spelled_like(f"{name}_gold")]
-    candidates = _questions(table) or twinned or others
-    candidates = candidates or table.spelled_like("annotations")
-    if label := table.find("label"):
-        may_be_input = tool.bare_inputs and table.find(*tool.task)
-        is_sure = not may_be_input or table.find("label_gold")
-        candidates = [label] if is_sure else [label, *candidates]
-    return _only(table, "label", candidates)
-
-
-def unclaimed(table: Table, tool: Tool, taken: Collection[str]) -> list[str]:
-    """List the columns whose names leave it open what they hold."""
-    own = (*tool.own, *tool.status, *tool.question, *tool.worker, *tool.task)
-    claimed = {*taken, *table.spelled_like(*own, *KNOWN, *CONTENT, *REMARKS)}
-    claimed.update(starting(table, (*INPUT, "GOLDEN:")))
-    return [name for name in table.names if name and name not in claimed]
-
-
-def _questions(table: Table) -> list[str]:
-    """List the answer columns, with MTurk's ``Answer.tree.oak`` as ``Answer.tree``."""
-    names = [name for name in starting(table, OUTPUT) if not _holds_inner(table, name)]
-    return list(
-        dict.fromkeys(
-            name.rpartition(".")[0] if is_radio_button(table, name) else name
-            for name in names
-        )
-    )
-
-
-def is_radio_button(table: Table, name: str) -> bool:
-    """Recognise the column that MTurk writes for each option of a question."""
-    if name.count(".") < 2 or not column_key(name).startswith("answer."):
-        return False
-    values = {text.lower() for text in table.samples[name]}
-    return bool(values) and values <= {"true", "false"} and not name.endswith(".on")
+def bare(name: str) -> str:
+    """Drop the prefix by which a tool marks its inputs and its answers."""
+    return re.sub(r"(?i)^(input[.:]|answer\.|output:)", "", name)
 
 
 def is_unnamed(name: str) -> bool:
@@ -181,29 +275,8 @@ def is_unnamed(name: str) -> bool:
     return re.fullmatch(r"(Unnamed: \d+)?", name) is not None
 
 
-def is_unique(table: Table, name: str) -> bool:
-    """Tell whether a column has a value of its own in nearly every row."""
-    return len(set(table.samples[name])) > 0.9 * len(table.head)
-
-
-def starting(table: Table, prefixes: Iterable[str]) -> list[str]:
-    """List the columns that have one of the `prefixes`."""
-    starts = tuple(map(str.casefold, prefixes))
-    return [name for name in table.names if name.casefold().startswith(starts)]
-
-
-def _only(table: Table, role: str, candidates: list[str]) -> str:
-    if len(candidates) == 1:
-        return candidates[0]
-    if candidates:
-        raise ShapeError(
-            f"{table.path} has several columns that could be the {role}: "
-            f"{listed(candidates)}.",
-            f"Name one with {role}=.",
-        )
-    raise ShapeError(
-        f"{table.path} has no column that looks like the {role}, among "
-        f"{listed(table.names)}.",
-        f"If one of them is the {role}, name it with {role}=, where a dot reaches into "
-        "JSON; if a row is not one answer, give its layout=.",
-    )
+def listed(names: list[str]) -> str:
+    """List column names: more than `some` would, since the user must pick one."""
+    shown = ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN])
+    n_hidden = len(names) - _NAMES_SHOWN
+    return f"{shown} and {n_hidden:,} more" if n_hidden > 0 else shown

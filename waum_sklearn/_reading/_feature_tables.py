@@ -9,9 +9,20 @@ import numpy as np
 import pandas as pd
 
 from .._utils._messages import some, warn
-from ._cells import SUMMARY_ROW, as_integer, column_key, look_alikes, to_text
-from ._tables import Table, listed, open_table
-from ._task_tables import task_names, unique_tasks
+from ._cells import (
+    SUMMARY_ROW,
+    as_integer,
+    as_text,
+    check_ids,
+    column_key,
+    each,
+    look_alikes,
+    printed,
+    to_text,
+)
+from ._columns import NoColumnError, find, require
+from ._tables import reading
+from ._task_tables import filled_table, task_names, unique_tasks
 
 # As features, these would give the answer away, or the order of the rows.
 _NOT_FEATURES = re.compile(
@@ -38,40 +49,35 @@ def read_features(
 ) -> FeatureTable:
     """Read the named columns. By default, the `numeric` are all that hold numbers."""
     known = task_names(task_column)
-    with open_table(path, [*known, *categorical, *(numeric or [])]) as table:
-        task = table.require(*known)
+    with reading(path):
+        table = filled_table(path, [*known, *categorical], as_numbers=True)
+        task = require(table, *known)
         named = _find_all(table, [*categorical, *(numeric or [])], task)
-        categories = named[: len(categorical)]
-        others = _other_columns(table, [task, *categories])
+        categories, used = named[: len(categorical)], named[len(categorical) :]
+        # Sorted by name, so that the order of the columns does not change the fit.
+        others = sorted(
+            set(table) - {task, *categories}, key=lambda n: (column_key(n), n)
+        )
         if numeric is None:
-            names = map(column_key, np.take(table.names, others))
-            used = np.compress([not _NOT_FEATURES.fullmatch(n) for n in names], others)
-        else:
-            used = pd.Index(table.names).get_indexer_for(named[len(categorical) :])
-        numbers, texts = _Numbers(table, used.tolist()), []
-        for block in table.blocks:
-            numbers.add(block.frame())
-            cells = {n: table.text(block.column(n)) for n in [task, *categories]}
-            texts.append(pd.DataFrame(cells))
-    rows = pd.concat(texts)
-    table.check_ids(rows[task], "task")
-    tasks = unique_tasks(path, rows[task])
-    values = numbers.frame(are_required=numeric is not None)
+            used = [n for n in others if not _NOT_FEATURES.fullmatch(column_key(n))]
+        check_ids(ids := as_text(table[task]), "task")
+        tasks = unique_tasks(path, ids.astype(object))
+        values = _numbers(table[used], are_required=numeric is not None)
+        texts = {name: as_text(table[name]).astype(object) for name in categories}
     if values.shape[1] == 0 and not categories:
         raise ValueError(
             f"{path} has no column of numbers. Give each feature a named column; for "
             "texts, use --texts, and for categories, --categorical."
         )
-    unused = [table.names[i] for i in others if table.names[i] not in values]
+    unused = [name or "(no name)" for name in others if name not in values]
     if unused and numeric is None:
-        unused = [name or "(no name)" for name in unused]
         warn(
             f"The columns {some(unused)} of {path} were not used as features: they "
             "hold no plain number, or their name says that they are none. Name a "
             "column of categories with --categorical, unless it gives the label away."
         )
     # pandas writes 1.0 for 1 in the columns that have gaps.
-    spelled = rows[categories].map(as_integer)
+    spelled = pd.DataFrame(texts, table.index).map(as_integer)
     _note_oddities(path, tasks, spelled)
     return FeatureTable(values.set_axis(tasks), spelled.set_axis(tasks))
 
@@ -83,81 +89,57 @@ def _note_oddities(path: Path, tasks: pd.Index, categories: pd.DataFrame) -> Non
             "the others, delete it."
         )
     for name, cells in categories.items():
-        if alike := look_alikes(cells.unique()):
+        if alike := look_alikes(cells.unique().tolist()):
             warn(
                 f"{some(alike[0])} count as different categories under {name!r} in "
                 f"{path}. If they are one, spell them alike."
             )
 
 
-def _find_all(table: Table, names: list[str], task: str) -> list[str]:
+def _find_all(table: pd.DataFrame, names: list[str], task: str) -> list[str]:
     """Give the file's spelling of each of the `names`."""
-    found = {name: table.find(name) for name in names}
+    found = {name: find(table, name) for name in names}
     if missing := [name for name in found if found[name] is None]:
-        raise ValueError(
-            f"{table.path} has no column {some(missing)}. Its columns are "
-            f"{listed(table.names)}. Add what is missing, or check the names."
-        )
+        raise NoColumnError(table, missing)
     columns = pd.Index([task, *(found[name] for name in names)])
     if columns.has_duplicates:
         raise ValueError(
-            f"The column {columns[columns.duplicated()][0]!r} of {table.path} would be "
-            "used twice. Give the task ids and each feature a column of their own."
+            f"The column {columns[columns.duplicated()][0]!r} would be used twice. "
+            "Give the task ids and each feature a column of their own."
         )
     return columns[1:].tolist()
 
 
-def _other_columns(table: Table, taken: list[str]) -> list[int]:
-    # Sorted by name, so that the order of the columns does not change the fit.
-    by_name = np.argsort([column_key(name) for name in table.names], kind="stable")
-    return [i for i in by_name.tolist() if table.names[i] not in taken]
+def _numbers(table: pd.DataFrame, are_required: bool) -> pd.DataFrame:
+    """Convert the columns. Unless required, those with no number are left out."""
+    values = np.empty(table.shape, np.float32, order="F")
+    for column, (name, cells) in enumerate(table.items()):
+        numbers = _as_floats(cells)
+        is_fault = np.abs(numbers) > np.finfo(np.float32).max
+        values[:, column] = np.where(is_fault, np.nan, numbers)
+        if not is_fault.any():
+            continue
+        cell = to_text(cells.iloc[row := is_fault.argmax()])
+        has_numbers = not np.isnan(values[:, column]).all()
+        if are_required or has_numbers or _LOCAL_NUMBER.fullmatch(cell):
+            cure = "" if are_required else ", delete the column, or use --categorical"
+            raise ValueError(
+                f"Row {table.index[row]} has {cell[:60]!r} under {name!r}. Features "
+                "must be finite numbers, written like 1234.5: correct or empty the "
+                f"cell{cure}."
+            )
+    is_used = ~np.isnan(values).all(axis=0) | are_required
+    values = np.ascontiguousarray(values if is_used.all() else values[:, is_used])
+    return pd.DataFrame(values, columns=table.columns[is_used], copy=False)
 
 
-class _Numbers:
-    """Gathers the numbers of some columns block by block, and their first faults."""
-
-    def __init__(self, table: Table, columns: list[int]) -> None:
-        self.table, self.columns = table, columns
-        self.blocks: list[np.ndarray] = []
-        self.faults: dict[int, tuple[int, str]] = {}  # by position in `columns`
-
-    def add(self, block: pd.DataFrame) -> None:
-        """Convert a block. Whatever is not a finite number becomes NaN."""
-        cells = block.iloc[:, self.columns]
-        try:
-            values = cells.to_numpy(dtype=float, na_value=np.nan)
-        except (TypeError, ValueError):
-            values = np.column_stack([self._coerced(one) for _, one in cells.items()])
-        is_fault = np.abs(values) > np.finfo(np.float32).max
-        for column in np.flatnonzero(is_fault.any(axis=0)).tolist():
-            row = is_fault[:, column].argmax()
-            fault = cells.index[row], to_text(cells.iat[row, column])
-            self.faults.setdefault(column, fault)
-        self.blocks.append(np.where(is_fault, np.nan, values).astype(np.float32))
-
-    def frame(self, are_required: bool) -> pd.DataFrame:
-        """Give the columns. Unless required, those with no number are left out."""
-        values = np.vstack(self.blocks)
-        names = np.array(self.table.names, dtype=object)[self.columns]
-        is_used = ~np.isnan(values).all(axis=0) | are_required
-        for column, (row, cell) in self.faults.items():
-            if is_used[column] or _LOCAL_NUMBER.fullmatch(cell):
-                cure = (
-                    "" if are_required else ", delete the column, or use --categorical"
-                )
-                raise ValueError(
-                    f"Row {row} of {self.table.path} has {cell[:60]!r} under "
-                    f"{names[column]!r}. Features must be finite numbers, written like "
-                    f"1234.5: correct or empty the cell{cure}."
-                )
-        values = values if is_used.all() else values[:, is_used]
-        return pd.DataFrame(values, columns=names[is_used], copy=False)
-
-    def _coerced(self, cells: pd.Series) -> np.ndarray:
-        """Give NaN for an empty cell, and infinity for text."""
-        texts = self.table.text(cells)
-        values = pd.to_numeric(texts, errors="coerce").to_numpy(dtype=float, copy=True)
-        words = texts[is_word := np.isnan(values)].str.lower()
-        meanings = [words == "true", words == "false", words.isin(_EMPTY)]
-        values[is_word] = np.select(meanings, [1, 0, np.nan], np.inf)
-        return values
+def _as_floats(cells: pd.Series) -> np.ndarray:
+    """Give NaN for an empty cell, and infinity for text."""
+    if cells.dtype.kind in "biuf":
+        return cells.to_numpy(dtype=float, na_value=np.nan)
+    texts = as_text(each(cells, printed)).astype(object)
+    values = pd.to_numeric(texts, errors="coerce").to_numpy(dtype=float, copy=True)
+    words = texts[is_word := np.isnan(values)].str.lower()
+    meanings = [words == "true", words == "false", words.isin(_EMPTY)]
+    values[is_word] = np.select(meanings, [1, 0, np.nan], np.inf)
+    return values

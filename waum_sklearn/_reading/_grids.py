@@ -2,23 +2,22 @@
 
 import csv
 from collections.abc import Container, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from io import BytesIO, TextIOWrapper
 from itertools import chain, islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 import numpy as np
 import pandas as pd
 
 from .._utils._messages import some, warn
-from ._blocks import Block, Columns
 from ._cells import column_key, to_text
 
 MAX_CELL_LENGTH = 10_000_000
 ROWS_SEARCHED = 50
 
 _SEPARATORS = ",\t;|"
-_BLOCK_CELLS = 200_000
 
 
 class Fit(NamedTuple):
@@ -28,25 +27,52 @@ class Fit(NamedTuple):
     n_filled: int
 
 
-def delimited_blocks(
-    path: Path, known: Container[str], encoding: str
-) -> Iterator[Block]:
+def read_delimited(
+    path: Path, content: bytes, codec: str, known: Container[str], as_numbers: bool
+) -> pd.DataFrame:
     """Read text under the separator that shows the most `known` column names."""
-    with path.open(encoding=encoding, newline="") as file, _long_cells():
-        head = list(islice(file, ROWS_SEARCHED))
 
-        def fit(separator: str) -> tuple[int, int, int]:
-            rows = list(csv.reader(head, delimiter=separator, skipinitialspace=True))
-            n_known, n_filled = best_fit(rows, known)
-            # Lists in the cells may hold more commas than the rows have separators,
-            # but the header holds none.
-            return n_known, sum(len(row) > 1 for row in rows), n_filled
+    def lines() -> TextIO:
+        return TextIOWrapper(BytesIO(content), codec)
 
-        try:
-            separator = max(_SEPARATORS, key=fit)
-        except csv.Error as error:
-            raise ValueError(f"{path} is not a table: {error}.") from error
-        yield from grid_blocks(path, _split(path, chain(head, file), separator), known)
+    with _long_cells():
+        separator = _separator(path, list(islice(lines(), ROWS_SEARCHED)), known)
+        # pandas lets a stray quote swallow rows, and may cut a long one, in silence.
+        with _strict_rows(path, lines(), separator) as rows:
+            head = list(islice(rows, ROWS_SEARCHED))
+            widths = _even_widths(content, separator)
+            if widths is None:
+                widths = np.fromiter(map(len, chain(head, rows)), np.int32)
+        names, n_above = find_header(path, head, known)
+        numbers = n_above + 1 + np.flatnonzero(widths[n_above:])
+        is_even = len(numbers) and (widths[numbers - 1] == len(names)).all()
+        with _strict_rows(path, text := lines(), separator) as rows:
+            list(islice(rows, n_above))
+            if not is_even or len(names) < 2 or b"\0" in content:
+                return table_of_rows(path, rows, names, n_above)
+    are_text = [not as_numbers or column_key(name) in known for name in names]
+    table = pd.read_csv(
+        text,
+        sep=separator,
+        header=None,
+        dtype=dict.fromkeys(np.flatnonzero(are_text).tolist(), object),
+        na_filter=False,
+        skipinitialspace=True,
+        low_memory=False,
+    )
+    return _named(table.set_axis(numbers), names)
+
+
+def _even_widths(content: bytes, separator: str) -> np.ndarray | None:
+    """Count the cells of each line quickly, if there is no quote and no odd line."""
+    others = bytes(set(range(256)) - set(f'{separator}"\r\n\0'.encode()))
+    marks = content.rstrip(b"\r\n").translate(None, others)
+    first = marks[: marks.find(b"\n") + 1]
+    ending = first.lstrip(separator.encode())
+    n_lines = marks.count(b"\n") + 1
+    if ending in (b"\n", b"\r\n") and marks + ending == first * n_lines:
+        return np.full(n_lines, len(first) - len(ending) + 1)
+    return None
 
 
 @contextmanager
@@ -58,18 +84,40 @@ def _long_cells() -> Iterator[None]:
         csv.field_size_limit(previous)
 
 
-def _split(path: Path, lines: Iterable[str], separator: str) -> Iterator[list[str]]:
-    # Unless strict, a stray quote would swallow the rows up to the next one.
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    n_lines_read = 0
+def _separator(path: Path, lines: list[str], known: Container[str]) -> str:
+    def fit(separator: str) -> tuple[int, int, int]:
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True))
+        n_known, n_filled = best_fit(rows, known)
+        # Lists in the cells may hold more commas than the rows have separators,
+        # but the header holds none.
+        return n_known, sum(len(row) > 1 for row in rows), n_filled
+
     try:
-        for row in reader:
-            n_lines_read = reader.line_num
-            yield row
+        return max(_SEPARATORS, key=fit)
     except csv.Error as error:
+        raise ValueError(f"{path} is not a table: {error}.") from error
+
+
+@contextmanager
+def _strict_rows(
+    path: Path, lines: TextIO, separator: str
+) -> Iterator[Iterator[list[str]]]:
+    def reader() -> Any:
+        return csv.reader(
+            lines, delimiter=separator, skipinitialspace=True, strict=True
+        )
+
+    try:
+        yield reader()
+    except csv.Error as error:
+        lines.seek(0)  # the quote is where the row starts, which may be far above
+        rows, n_lines = reader(), 0
+        with suppress(csv.Error):
+            for _ in rows:
+                n_lines = rows.line_num
         raise ValueError(
-            f"{path} cannot be read from line {n_lines_read + 1} on ({error}). Look "
-            'there for a stray quote: a cell that holds one is written "a ""b"" c".'
+            f"{path} cannot be read from line {n_lines + 1} on ({error}). Look there "
+            'for a stray quote: a cell that holds one is written "a ""b"" c".'
         ) from error
 
 
@@ -85,36 +133,13 @@ def best_fit(rows: Iterable[Sequence[str]], known: Container[str]) -> Fit:
     return max((_fit(row, known) for row in rows), default=Fit(0, 0))
 
 
-def grid_blocks(
-    path: Path, rows: Iterator[list[str]], known: Container[str]
-) -> Iterator[Block]:
-    """Give the rows below the header, numbered as in a spreadsheet."""
-    head = list(islice(rows, ROWS_SEARCHED))
-    if not any(map(str.strip, chain.from_iterable(head))):
-        return
-    names, n_above = _header(path, head, known)
-    columns = pd.Index(names, dtype=object)
-    numbered = enumerate(chain(head[n_above:], rows), start=n_above + 1)
-    body = _filled_rows(path, numbered, names)
-    if (first := next(body, None)) is None:  # a header alone
-        no_rows = np.arange(0)
-        yield Columns(names, no_rows, no_rows, pd.DataFrame(columns=columns))
-        return
-    body = chain([first], body)
-    while block := list(islice(body, 1 + _BLOCK_CELLS // len(names))):
-        numbers, positions, cells = zip(*block, strict=True)
-        grid = np.fromiter(chain.from_iterable(cells), object).reshape(len(cells), -1)
-        frame = pd.DataFrame(grid, columns=columns, dtype=object)
-        yield Columns(names, np.array(numbers), np.array(positions), frame)
-
-
-def _header(
+def find_header(
     path: Path, head: list[list[str]], known: Container[str]
 ) -> tuple[list[str], int]:
     """Give the names of the columns, and the number of their row."""
     fits = [_fit(row, known) for row in head]
-    best = max(fits)
-    if best == Fit(n_known=0, n_filled=1):
+    best = max(fits, default=Fit(0, 0))
+    if best <= Fit(n_known=0, n_filled=1):
         return [""], 0  # a plain list, with no header
     if best.n_known:
         number = fits.index(best) + 1
@@ -127,7 +152,7 @@ def _header(
             f"{path} seems to have no header: row {number} holds {some(names)}, like "
             "the rows below. Add a first row that names the columns."
         )
-    while not names[-1]:
+    while len(names) > 1 and not names[-1]:
         names.pop()
     if any(fit.n_filled > 1 for fit in fits[: number - 1]):
         warn(f"The header of {path} is row {number}; the rows above were skipped.")
@@ -151,29 +176,36 @@ def _is_data(names: list[str], below: list[list[str]]) -> bool:
     return bool(given) and 2 * sum(name in values for name in given) >= len(given)
 
 
-def _filled_rows(
-    path: Path, numbered: Iterable[tuple[int, list[str]]], names: list[str]
-) -> Iterator[tuple[int, int, tuple[str, ...]]]:
-    """Give each row's number, its position among the rows of data, and its cells."""
-    width, position = len(names), 0
-    for number, row in numbered:
-        is_whole = len(row) >= width or width == 1
-        if len(row) != width:
-            if row == ["```"]:  # the end of a table that was pasted from a chat
-                continue
-            if "".join(row[width:]).strip():
-                raise ValueError(
-                    f"Row {number} of {path} has more cells than the header has names: "
-                    f"{some(list(filter(str.strip, row[width:])))}. Put quotes around "
-                    "a cell that holds the separator, or name the extra column."
-                )
-            row = row[:width] + [""] * (width - len(row))
-        # Files that were joined end to end repeat their header.
-        if names[-1] in row[-1] and list(map(to_text, row)) == names:
-            continue
-        if "".join(row).strip():
-            # Lists in such numbers would keep the garbage collector busy.
-            yield number, position, tuple(row)
-            position += 1
-        else:  # a row of empty cells may be a task that nobody answered
-            position += is_whole
+def table_of_rows(
+    path: Path, rows: Iterable[list[str]], names: list[str], n_above: int
+) -> pd.DataFrame:
+    """Fit rows of any length under a header, numbered as in a spreadsheet."""
+    width, fitted = len(names), {}
+    for number, row in enumerate(rows, start=n_above + 1):
+        if "".join(row[width:]).strip():
+            raise ValueError(
+                f"Row {number} of {path} has more cells than the header has names: "
+                f"{some(list(filter(str.strip, row[width:])))}. Put quotes around a "
+                "cell that holds the separator, or name the extra column."
+            )
+        # A row of empty cells may be a task that nobody answered, unlike an empty
+        # line, or the fence under a table that was pasted from a chat.
+        if len(row) >= width or width == 1 or "".join(row).strip("` \t"):
+            fitted[number] = row[:width] + [""] * (width - len(row))
+    cells = np.fromiter(chain.from_iterable(fitted.values()), object)
+    table = pd.DataFrame(cells.reshape(-1, width), list(fitted), dtype=object)
+    return _named(table, names)
+
+
+def _named(table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    """Put `names` on the columns, and leave out what holds no data."""
+    # Files that were joined end to end repeat their header.
+    last = table.iloc[:, -1]
+    spellings = [one for one in last.unique() if names[-1] == str(one).strip()]
+    suspects = table[last.isin(spellings)] if names[-1] else table[:0]
+    headers = [n for n, *row in suspects.itertuples() if [*map(to_text, row)] == names]
+    table = table.drop(index=headers) if headers else table
+    kept = [n for n, name in enumerate(names) if name or (table[n] != "").any()]
+    table = table[kept] if len(kept) < len(names) else table
+    spelled = [names[n] or ("" if n == kept[0] else f"Unnamed: {n}") for n in kept]
+    return table.set_axis(pd.Index(spelled, dtype=object), axis=1)

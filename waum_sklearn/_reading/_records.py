@@ -2,92 +2,91 @@
 
 import json
 import re
-from collections import Counter
-from collections.abc import Collection, Container, Iterator
-from dataclasses import replace
-from itertools import chain, islice
+from collections.abc import Collection, Container, Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from .._utils._extras import import_extra
-from ._blocks import Block, Columns, Records
-from ._cells import column_key
+from ._cells import column_key, objects
 from ._values import decode_json
 
-_BLOCK_RECORDS = 20_000
-_WRAPPERS = ("data", "records", "rows", "items", "examples", "results")
+MAX_CELLS = 200_000_000
+
+_WRAPPERS = ("data", "records", "rows", "items", "examples", "results", "instances")
 _SPLIT = {"columns", "index", "data"}  # the keys of pandas' orient="split"
-_FEW_COLUMNS = 50
+_MANY_KEYS = 200
 
-_Record = dict[str, Any]
+Record = dict[str, Any]
 
 
-def parquet_blocks(path: Path, known: Container[str], _: str) -> Iterator[Block]:
+def read_parquet(path: Path) -> pd.DataFrame:
     """Read a Parquet file, with a named index as a column."""
     pyarrow = import_extra("pyarrow", "files")
     try:
         # Nullable integers keep every digit beside a missing value.
-        frame = pd.read_parquet(path, dtype_backend="numpy_nullable")
+        table = pd.read_parquet(path, dtype_backend="numpy_nullable")
     except pyarrow.ArrowException as error:
         raise ValueError(f"{path} is not a Parquet file, or is damaged.") from error
-    index = [name for name in frame.index.names if name and name not in frame]
-    frame = (frame.reset_index(index) if index else frame).rename(columns=str)
-    positions = np.arange(len(frame))
-    yield Columns(list(frame.columns), positions + 1, positions, frame)
+    index = [name for name in table.index.names if name and name not in table]
+    table = (table.reset_index(index) if index else table).rename(columns=str)
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
 
-def json_blocks(path: Path, known: Container[str], encoding: str) -> Iterator[Block]:
-    """Read a list or an object of records, an object of columns, or one record."""
+def read_json(path: Path, text: str, known: Container[str]) -> pd.DataFrame:
+    """Read records: a list or an object of them, one per line, or by column."""
     try:
-        content = decode_json(path.read_text(encoding=encoding).strip() or "[]")
+        content = decode_json(text.strip() or "[]")
     except json.JSONDecodeError as error:
-        raise ValueError(
-            f"{path} is not valid JSON ({error}). Correct it or, if it has one record "
-            "per line, name it .jsonl."
-        ) from error
+        if error.msg != "Extra data":
+            raise ValueError(
+                f"{path} is not valid JSON ({error}). Correct it there."
+            ) from error
+        content = _lines(path, text)
     if isinstance(content, dict):
-        yield _from_object(content, known)
-    elif _are_records(content):
-        yield Records.of(content)
-    else:
+        return _from_object(content, known)
+    if not _are_records(content):
         raise ValueError(
             f"{path} holds neither a list of records nor {{task: {{worker: label}}}}. "
             "Save it in one of these forms."
         )
+    return table_of_records(content)
 
 
-def json_lines_blocks(
-    path: Path, known: Container[str], encoding: str
-) -> Iterator[Block]:
-    """Read one record per line, in two passes: any record may bring a new key."""
-    names: _Record = {}
-    for records in _line_records(path, encoding):
-        for record in records:
-            names.update(record)
-    columns, start = list(names), 0
-    for records in _line_records(path, encoding):
-        positions = np.arange(start, start := start + len(records))
-        yield Records(columns, positions + 1, positions, records)
+def table_of_records(records: list[Record], keys: Any = None) -> pd.DataFrame:
+    """Make a table whose rows go by their `keys`, or else by their number from 1."""
+    names = list(dict.fromkeys(chain.from_iterable(records)))
+    if len(records) * len(names) > MAX_CELLS:
+        raise ValueError(
+            f"The {len(records):,} records have {len(names):,} different keys, which "
+            f"is over the limit of {MAX_CELLS:,} cells. Save a record per answer."
+        )
+    numbers = pd.RangeIndex(1, len(records) + 1)
+    index = numbers if keys is None else pd.Index(list(keys), dtype=object)
+    return pd.DataFrame(records, index, pd.Index(names, dtype=object), dtype=object)
 
 
-def _line_records(path: Path, encoding: str) -> Iterator[list[_Record]]:
-    with path.open(encoding=encoding) as file:
-        numbered = (pair for pair in enumerate(file, start=1) if pair[1].strip())
-        while lines := dict(islice(numbered, _BLOCK_RECORDS)):
-            try:  # at once, which takes half the time
-                records = decode_json(f"[{','.join(lines.values())}]")
-            except json.JSONDecodeError:
-                records = []
-            if len(records) != len(lines) or not _are_records(records):
-                records = [_line_record(path, *line) for line in lines.items()]
-            yield records
+def is_keyed(table: pd.DataFrame) -> bool:
+    """Tell whether the rows go by the keys of a JSON object."""
+    return table.index.dtype == object
 
 
-def _line_record(path: Path, number: int, line: str) -> _Record:
-    cure = "Put one object on each line or, if the file is one list, name it .json."
+def _lines(path: Path, text: str) -> list[Record]:
+    lines = text.split("\n")
+    filled = list(filter(str.strip, lines))
+    try:  # at once, which takes half the time
+        records = decode_json(f"[{','.join(filled)}]")
+    except json.JSONDecodeError:
+        records = []
+    if len(records) == len(filled) and _are_records(records):
+        return records
+    return [_line(path, n, line) for n, line in enumerate(lines, 1) if line.strip()]
+
+
+def _line(path: Path, number: int, line: str) -> Record:
+    cure = "Put one object on each line, or all of them in one list."
     try:
         record = decode_json(line)
     except json.JSONDecodeError as error:
@@ -99,27 +98,40 @@ def _line_record(path: Path, number: int, line: str) -> _Record:
     return record
 
 
-def _from_object(content: _Record, known: Container[str]) -> Records:
+def _from_object(content: Record, known: Container[str]) -> pd.DataFrame:
+    def n_known(names: Iterable[str]) -> int:
+        return sum(column_key(name) in known for name in names)
+
     values = list(content.values())
-    if content.keys() <= _SPLIT and _are_rows(
-        content.get("data"), content.get("columns")
-    ):
-        names = list(map(str, content["columns"]))
-        return Records.of(
-            [dict(zip(names, row, strict=True)) for row in content["data"]]
-        )
-    has_known_name = any(column_key(name) in known for name in content)
-    if not has_known_name:
-        for name in _WRAPPERS:
-            if content.get(name) and _are_records(content[name]):
-                return Records.of(content[name])
-    if _are_columns(content, has_known_name):
+    rows, names = content.get("data", []), content.get("columns")
+    if content.keys() <= _SPLIT and isinstance(names, list) and _are_rows(rows, names):
+        names = list(map(str, names))
+        return table_of_records([dict(zip(names, row, strict=True)) for row in rows])
+
+    lists = [name for name, value in content.items() if value and _are_records(value)]
+    if n_known(content.keys() - lists):  # one record, which may have lists of its own
+        lists = [name for name in lists if name in _WRAPPERS]
+    fits = {name: (n_known([name]), n_known(content[name][0])) for name in lists}
+    best = max(fits.values(), default=None)
+    if len(likeliest := [name for name in lists if fits[name] == best]) == 1:
+        [key] = likeliest
+        # An object of nothing but lists has a list for each task, unless one is named.
+        if len(lists) < max(len(content), 2) or n_known([key]) or key in _WRAPPERS:
+            table = table_of_records(content[key])
+            table.attrs["key"] = key
+            return table
+
+    if _are_columns(content, n_known(content) > 0):
         return _from_columns(content)
-    if has_known_name and not _all(values, dict):
-        return Records.of([content])
-    if not _all(values, dict):
-        values = [{"label": value} for value in values]
-    return Records.of(values, keys=content)
+    if (n_known(content) or 0 < len(lists) < len(content)) and not _all(values, dict):
+        return table_of_records([content])
+    if _all(values, dict):
+        inner = set(chain.from_iterable(values))
+        # A column for each of thousands of workers would be nearly empty.
+        if len(inner) <= _MANY_KEYS or n_known(inner):
+            return table_of_records(values, keys=content)
+    index = pd.Index(list(content), dtype=object)
+    return pd.DataFrame({"label": objects(values)}, index, dtype=object)
 
 
 def _all(values: Collection[Any], kind: type) -> bool:
@@ -130,45 +142,35 @@ def _are_records(value: Any) -> bool:
     return isinstance(value, list) and _all(value, dict)
 
 
-def _are_rows(rows: Any, names: Any) -> bool:
-    return _all([rows, names], list) and all(
-        isinstance(row, list) and len(row) == len(names) for row in rows
+def _are_rows(rows: Any, like: list[Any]) -> bool:
+    return isinstance(rows, list) and all(
+        isinstance(row, list) and len(row) == len(like) for row in rows
     )
 
 
-def _are_columns(content: _Record, has_known_name: bool) -> bool:
+def _are_columns(content: Record, has_known_name: bool) -> bool:
     """Recognise what ``DataFrame.to_json`` writes, which looks like tasks too."""
-    columns = content.values()
+    columns = list(content.values())
     first: Any = next(iter(columns), None)
     if isinstance(first, list):
-        return has_known_name and _are_rows(list(columns), first)
+        return has_known_name and _are_rows(columns, first)
     if not (first and _all(columns, dict)):
         return False
     if any(column.keys() != first.keys() for column in columns):
         return False
-    if has_known_name:
-        return True
-    # Columns are few and have names, and their rows have numbers.
-    if len(content) > max(_FEW_COLUMNS, len(first)) or not all(
-        map(str.isdecimal, first)
-    ):
-        return False
-    if all(re.search(r"\d|\.\w+$", name) for name in content):
-        return False
-    # Tasks have the same few classes, where columns have values of their own.
-    values = [set(map(str, column.values())) for column in columns]
-    n_columns = Counter(chain.from_iterable(values))
-    is_apart = any(
-        len(own) > 1 and all(n_columns[v] == 1 for v in own) for own in values
+    # Columns are few and have names, and their rows are many and have numbers.
+    return has_known_name or (
+        len(first) > len(columns)
+        and all(map(str.isdecimal, first))
+        and not all(re.search(r"\d|\.\w+$", name) for name in content)
     )
-    return is_apart or len(first) > max(10, 2 * len(content))
 
 
-def _from_columns(content: _Record) -> Records:
+def _from_columns(content: Record) -> pd.DataFrame:
     first = next(iter(content.values()))
     keys = first if isinstance(first, dict) else range(len(first))
     records = [{name: cells[key] for name, cells in content.items()} for key in keys]
     is_numbered = list(map(str, keys)) == list(map(str, range(len(keys))))
-    return replace(
-        Records.of(records, None if is_numbered else keys), was_by_column=True
-    )
+    table = table_of_records(records, None if is_numbered else keys)
+    table.attrs["by_column"] = True
+    return table

@@ -6,37 +6,48 @@ import numpy as np
 import pandas as pd
 
 from .._utils._messages import some
-from ._labels import tidy_labels
-from ._tables import open_table
-from ._tools import INPUT, OTHER_TASK, TASK, WORKER
+from ._cells import as_text, check_ids, respelled, tidy_label
+from ._columns import INPUT, bare, find, require
+from ._tables import read_table, reading, without_empty_rows
+from ._tools import TASK_NAMES, WORKER
 
 
 def read_texts(path: Path, task_column: str) -> pd.Series:
     """Read the `text` column, keyed by task."""
     names = task_names(task_column)
-    with open_table(path, [*names, "text"]) as table:
-        task = table.require(*names)
-        text = table.require("text", *(f"{prefix}text" for prefix in INPUT))
-        rows = table.read({"task": task, "text": text})
-    table.check_ids(rows["task"], "task")
-    return one_per_task(rows, "text", str(path))
+    with reading(path):
+        table = filled_table(path, [*names, "text"])
+        task = as_text(table[require(table, *names)])
+        text = require(table, "text", *(f"{prefix}text" for prefix in INPUT))
+        check_ids(task, "task")
+        rows = pd.DataFrame({"task": task, "text": as_text(table[text])})
+    return one_per_task(rows.astype(object), "text", str(path))
 
 
-def read_gold(path: Path, task_column: str) -> pd.Series:
-    """Read the `label` column, keyed by task. A blank is a task not yet reviewed."""
+def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Series:
+    """Read the `label` column. A blank is a task not yet reviewed.
+
+    The labels are keyed by task or, with `by_question`, by task and question.
+    """
     names = task_names(task_column)
-    with open_table(path, [*names, "gold", "label"], may_be_empty=True) as table:
-        task, label = table.require(*names), table.require("label", "gold")
-        if table.find("gold") not in (None, label):
+    with reading(path):
+        table = without_empty_rows(read_table(path, [*names, "gold", "label"]))
+        task, label = require(table, *names), require(table, "label", "gold")
+        if find(table, "gold") not in (None, label):
             raise ValueError(
-                f"{path} has both a label and a gold column. Keep the reviewed one."
+                "It has both a label and a gold column. Keep the reviewed one."
             )
-        rows = table.read({"task": task, "label": label})
-    if len(rows) and (rows["label"] == "").all():
-        raise ValueError(f"{path} has no label yet. Fill in the reviewed ones.")
-    rows = rows.assign(label=tidy_labels(rows["label"]))[rows["label"] != ""]
-    table.check_ids(rows["task"], "task")
-    return one_per_task(rows, "label", str(path))
+        keys = {"task": task}
+        if by_question:
+            keys["question"] = require(table, "question")
+        rows = pd.DataFrame({role: as_text(table[name]) for role, name in keys.items()})
+        rows["label"] = respelled(as_text(table[label]), tidy_label)
+        if len(rows) and (rows["label"] == "").all():
+            raise ValueError("It has no label yet. Fill in the reviewed ones.")
+        rows = rows[rows["label"] != ""]
+        for role in keys:
+            check_ids(rows[role], role)
+    return one_per_task(rows.astype(object), "label", str(path), by_question)
 
 
 def read_workers(path: Path, worker_column: str) -> pd.Series:
@@ -47,12 +58,13 @@ def read_workers(path: Path, worker_column: str) -> pd.Series:
 def read_groups(path: Path, worker_column: str) -> pd.Series:
     """Read the `group` column, keyed by worker. A blank is a worker in no group."""
     names = ["worker", worker_column, *WORKER]
-    with open_table(path, [*names, "group"]) as table:
-        rows = table.read(
-            {"worker": table.require(*names), "group": table.require("group")}
-        )
-    rows = rows[rows["group"] != ""].drop_duplicates()
-    table.check_ids(rows["worker"], "worker")
+    with reading(path):
+        table = filled_table(path, [*names, "group"])
+        columns = {"worker": require(table, *names), "group": require(table, "group")}
+        rows = pd.DataFrame({role: as_text(table[n]) for role, n in columns.items()})
+        rows = rows[rows["group"] != ""].drop_duplicates()
+        check_ids(rows["worker"], "worker")
+    rows = rows.astype(object)
     if (repeated := rows["worker"].duplicated()).any():
         raise ValueError(
             f"The workers {some(rows['worker'][repeated].unique())} have more than one "
@@ -85,28 +97,41 @@ def read_array(
     return unique_tasks(ids_path, ids), np.array(features, dtype=np.float32)
 
 
-def one_per_task(rows: pd.DataFrame, column: str, source: str) -> pd.Series:
-    """Key a column by task, if the rows of each task agree."""
-    rows = rows[["task", column]].drop_duplicates()
-    if (repeated := rows["task"].duplicated()).any():
+def one_per_task(
+    rows: pd.DataFrame, column: str, source: str, by_question: bool = False
+) -> pd.Series:
+    """Key a column by task, and perhaps by question, if the rows of each agree."""
+    key = ["task", "question"] if by_question else ["task"]
+    rows = rows[[*key, column]].drop_duplicates()
+    if (repeated := rows.duplicated(key)).any():
         raise ValueError(
             f"The tasks {some(rows['task'][repeated].unique())} have more than one "
-            f"{column} in {source}. Keep one for each."
+            f"{column} in {source}. Keep one for each{' question' * by_question}."
         )
-    return rows.set_index("task")[column]
+    return rows.set_index(key)[column]
 
 
 def task_names(task_column: str) -> list[str]:
     """Give the names that a column of task ids may have, the likeliest first."""
-    return ["task", task_column, *TASK, *OTHER_TASK]
+    return ["task", task_column, bare(task_column), *TASK_NAMES]
+
+
+def filled_table(
+    path: Path, known: list[str], as_numbers: bool = False
+) -> pd.DataFrame:
+    """Read the rows that are not empty, of which there must be some."""
+    table = without_empty_rows(read_table(path, known, as_numbers=as_numbers))
+    if table.empty:
+        raise ValueError("It has no rows of data under a header. Fill it in.")
+    return table
 
 
 def _read_ids(path: Path, role: str, names: list[str]) -> pd.Series:
-    with open_table(path, names) as table:
-        column = "" if table.names == [""] else table.require(*names)
-        ids = table.read({role: column})[role]
-    table.check_ids(ids, role)
-    return ids
+    with reading(path):
+        table = filled_table(path, names)
+        ids = as_text(table["" if list(table) == [""] else require(table, *names)])
+        check_ids(ids, role)
+    return ids.astype(object)
 
 
 def unique_tasks(path: Path, ids: pd.Series) -> pd.Index:

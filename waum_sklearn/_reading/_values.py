@@ -4,14 +4,14 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 # The keys under which Label Studio, MTurk and others wrap one answer.
-_WRAPPERS = {"choices", "rating", "label", "labels", "value", "on", "$oid"}
+_WRAPPERS = {"choices", "rating", "label", "labels", "value", "on", "$oid", "content"}
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _PLAIN_STRINGS = re.compile(r"\['[^'\\]*'(?:, '[^'\\]*')*\]")
 _PRINTED_ITEM = re.compile(rf"{_QUOTED}|[^\s,'\"\[\]]+")
@@ -131,3 +131,19 @@ def items_of(cell: Any, separator: str = ",") -> list[Any] | dict[Any, Any]:
     if listed := re.fullmatch(r"[\[{(]([^\[\]{}():]*)[\]})]", value):
         return [item.strip(" '\"") for item in listed[1].split(separator)]
     return value.split(separator) if value.strip() else []
+
+
+def as_pairs(items: Any, mark: str) -> dict[str, str] | None:
+    """Read items such as ``w1:cat`` as an object, if each has a key of its own."""
+    parts = [str(item).partition(mark) for item in items if item and str(item).strip()]
+    pairs = {
+        key.strip(): value
+        for key, found, value in parts
+        if found and key.strip() and key[0] not in "[{"  # a record is no pair
+    }
+    return pairs if len(pairs) == len(parts) else None
+
+
+def values_of(items: list[Any] | dict[Any, Any]) -> Iterable[Any]:
+    """Give the items of a list, or the values of an object."""
+    return items.values() if isinstance(items, dict) else items

@@ -2,46 +2,60 @@
 
 import re
 from collections.abc import Container, Iterator
-from contextlib import closing
 from datetime import date, datetime, time
-from itertools import islice
+from itertools import product
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 from zipfile import ZipFile
+
+import pandas as pd
 
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
-from ._blocks import Block
-from ._cells import to_text
-from ._grids import ROWS_SEARCHED, best_fit, grid_blocks
+from ._cells import UNCOMPUTED, to_text
+from ._grids import ROWS_SEARCHED, best_fit, find_header, table_of_rows
+
+# Only a formula that gives text may rightly have an empty value.
+_FORMULA_WITH_NO_VALUE = re.compile(
+    rb'<c (?![^>]*t="str")([^>]*)>\s*<f[^<]*(?:</f>)?\s*(?:<v ?/>|<v></v>)?\s*</c>'
+)
+_STYLED_NUMBER = re.compile(rb'<c (?![^>]*t="[^n])([^>]*\bs="(\d+)"[^>]*)>')
 
 
-def workbook_blocks(path: Path, known: Container[str], _: str) -> Iterator[Block]:
-    """Read the sheet that shows the most `known` column names."""
+def read_workbook(path: Path, known: Container[str]) -> pd.DataFrame:
+    """Read the visible sheet that shows the most `known` column names."""
     calamine = import_extra("python_calamine", "files")
     try:
         with calamine.CalamineWorkbook.from_path(path) as book:
-            sheet = _data_sheet(path, book, known)
+            visible = [
+                book.get_sheet_by_name(sheet.name)
+                for sheet in book.sheets_metadata
+                if sheet.visible == calamine.SheetVisibleEnum.Visible
+            ]
     except calamine.CalamineError as error:
         raise ValueError(
             f"{path} is not an Excel workbook, or is damaged, too large or locked by "
             f"a password ({error}). Save the table alone, as .xlsx or .csv."
         ) from error
-    if sheet is not None:
-        yield from grid_blocks(path, _rows(sheet, _padded(path, sheet.name)), known)
+    if not (sheets := [sheet for sheet in visible if sheet.height]):
+        return pd.DataFrame()
+    sheet = _data_sheet(path, sheets, known)
+    rows = _rows(sheet)
+    if path.suffix.lower() in (".xlsx", ".xlsm"):
+        _add_what_calamine_omits(rows, path, sheet.name)
+    names, n_above = find_header(path, rows[:ROWS_SEARCHED], known)
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or []:
+        lines = range(top, min(bottom + 1, len(rows))) if top >= n_above else []
+        for row, column in product(lines, range(left, min(right + 1, len(rows[0])))):
+            rows[row][column] = rows[top][left]
+    return table_of_rows(path, rows[n_above:], names, n_above)
 
 
-def _data_sheet(path: Path, book: Any, known: Container[str]) -> Any:
-    sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    fits = {
-        name: best_fit(islice(_rows(sheet, {}), ROWS_SEARCHED), known)
-        for name, sheet in sheets.items()
-        if sheet.height
-    }
-    if not fits:
-        return None
-    best = max(fits, key=fits.__getitem__)
-    most = fits[best]
+def _data_sheet(path: Path, sheets: list[Any], known: Container[str]) -> Any:
+    fits = {one.name: best_fit(_rows(one, ROWS_SEARCHED), known) for one in sheets}
+    best = max(sheets, key=lambda sheet: fits[sheet.name])
+    most = fits[best.name]
     # A sheet of notes may have a cell "Task", and one of gold a task and a label.
     tables = [
         name
@@ -54,21 +68,15 @@ def _data_sheet(path: Path, book: Any, known: Container[str]) -> Any:
             f"{path} has several sheets that could be the table: {some(tables)}. Save "
             "each one that you need as a file of its own."
         )
-    if others := [name for name in fits if name != best and fits[name].n_known > 1]:
-        warn(f"Read the sheet {best!r} of {path}, and not {some(others)}.")
-    return sheets[best]
+    if others := [n for n in fits if n != best.name and fits[n].n_known > 1]:
+        warn(f"Read the sheet {best.name!r} of {path}, and not {some(others)}.")
+    return best
 
 
-def _rows(sheet: Any, padded: dict[tuple[int, int], int]) -> Iterator[list[str]]:
-    _, first_column = sheet.start
-    for number, cells in enumerate(sheet.iter_rows()):
-        row = [cell if isinstance(cell, str) else _shown(cell) for cell in cells]
-        if padded:
-            row = [
-                text.zfill(padded.get((number, column), 0))
-                for column, text in enumerate(row, start=first_column)
-            ]
-        yield row
+def _rows(sheet: Any, n_rows: int | None = None) -> list[list[str]]:
+    """Give the cells from A1 on, as text."""
+    rows = sheet.to_python(skip_empty_area=False, nrows=n_rows)
+    return [[c if isinstance(c, str) else _shown(c) for c in row] for row in rows]
 
 
 def _shown(cell: Any) -> str:
@@ -78,23 +86,55 @@ def _shown(cell: Any) -> str:
     return to_text(float(cell) if type(cell) is int else cell)
 
 
-def _padded(path: Path, sheet: str) -> dict[tuple[int, int], int]:
-    """Give the width of the cells that show 7 as 007. calamine reads no formats."""
-    if path.suffix.lower() not in (".xlsx", ".xlsm"):
-        return {}
+def _add_what_calamine_omits(rows: list[list[str]], path: Path, sheet: str) -> None:
+    """Show 7 as 007 where its format does, and mark the formulas with no value."""
     with ZipFile(path) as archive:
-        styles = [archive.read(n) for n in archive.namelist() if n == "xl/styles.xml"]
-    if not re.search(rb'formatCode="00+"', b"".join(styles)):
-        return {}
-    openpyxl = import_extra("openpyxl", "files")
-    with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as book:
-        if sheet not in book:  # openpyxl sees no sheet in Strict Open XML
-            return {}
-        book[sheet].reset_dimensions()  # some programs state a size that cuts off rows
-        return {
-            (cell.row - 1, cell.column - 1): len(cell.number_format)
-            for row in book[sheet].iter_rows()
-            for cell in row
-            if isinstance(cell.value, int | float)
-            and re.fullmatch("0+", cell.number_format)
-        }
+        content, widths = _sheet_xml(archive, sheet), _zero_widths(archive)
+    for attributes, style in _STYLED_NUMBER.findall(content) if widths else []:
+        for row, column in _place(attributes, rows) if int(style) in widths else []:
+            if text := rows[row][column]:
+                rows[row][column] = text.zfill(widths[int(style)])
+    for attributes in _FORMULA_WITH_NO_VALUE.findall(content):
+        for row, column in _place(attributes, rows):
+            rows[row][column] = UNCOMPUTED
+
+
+def _elements(archive: ZipFile, part: str, path: str) -> list[ElementTree.Element]:
+    if part not in archive.namelist():
+        return []
+    return ElementTree.fromstring(archive.read(part)).findall(path)
+
+
+def _sheet_xml(archive: ZipFile, name: str) -> bytes:
+    ids = [
+        value
+        for sheet in _elements(archive, "xl/workbook.xml", ".//{*}sheet")
+        for key, value in sheet.items()
+        if sheet.get("name") == name and key.endswith("}id")
+    ]
+    for link in _elements(archive, "xl/_rels/workbook.xml.rels", "*"):
+        part = "xl/" + link.get("Target", "").removeprefix("/xl/")
+        if link.get("Id") in ids and part in archive.namelist():
+            return archive.read(part)
+    return b""
+
+
+def _zero_widths(archive: ZipFile) -> dict[int, int]:
+    """Give the number of digits of each style whose format is such as 000."""
+    widths = {
+        one.get("numFmtId"): len(code)
+        for one in _elements(archive, "xl/styles.xml", "{*}numFmts/*")
+        if re.fullmatch("00+", code := one.get("formatCode", ""))
+    }
+    styles = _elements(archive, "xl/styles.xml", "{*}cellXfs/*")
+    formats = (style.get("numFmtId") for style in styles)
+    return {n: widths[one] for n, one in enumerate(formats) if one in widths}
+
+
+def _place(attributes: bytes, rows: list[list[str]]) -> Iterator[tuple[int, int]]:
+    """Give the row and the column of a cell such as B7, if it is among the `rows`."""
+    for letters, number in re.findall(rb'\br="([A-Z]+)(\d+)"', attributes):
+        digits = (letter - ord("A") + 1 for letter in reversed(letters))
+        column = sum(digit * 26**place for place, digit in enumerate(digits))
+        if int(number) <= len(rows) and column <= len(rows[0]):
+            yield int(number) - 1, column - 1

@@ -1,0 +1,141 @@
+"""Show what a file has and what was read from it, in a few lines of text."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from ._cells import to_text
+from ._columns import Field
+from ._roles import own_columns
+from ._tools import tool_of
+from ._values import unpacked, values_of
+
+# Nothing here names a column, so none of it can be taken for a reading that was tried.
+LAYOUT_LINES = (
+    "Complete the line that fits, and try it with waum inspect:",
+    '  a row per answer:      task="...", worker="...", label="..."',
+    '  a column per worker:   layout="wide", label=["...", "..."]',
+    '  a column per task:     layout="survey", worker="...", label=["...", "..."]',
+    '  a column per class:    layout="counts", label=["...", "..."]',
+    '  all answers in a cell: layout="nested", label="..."',
+)
+
+_WIDTH = 88
+_NAME_WIDTH = 56
+_ROWS_SAMPLED = 200
+_MAX_DEPTH = 6
+_MAX_KEYS = 12  # an object with more has workers or classes for keys
+
+
+def describe_columns(table: pd.DataFrame, n_lines: int = 12) -> Iterator[str]:
+    """List the columns, and the paths into their JSON, with a few values each."""
+    head = table.loc[:, ~table.columns.duplicated()][:_ROWS_SAMPLED]
+    # Where lines are short, columns that differ by a number share one, and what a
+    # tool adds to every export comes last.
+    own = set(own_columns(head, tool_of(head, "survey")))
+    if "HITTypeId" in head:
+        own = {name for name in head if not name.startswith(("Input.", "Answer."))}
+    series = defaultdict(list)
+    for name in sorted(head, key=own.__contains__):
+        is_crowded = head.shape[1] > n_lines
+        series[re.sub(r"\d+", "*", name) if is_crowded else name].append(name)
+    entries = []
+    for pattern, (name, *others) in series.items():
+        if others:
+            entries.append((Field(name), f"{pattern!r} ({len(others) + 1:,} columns)"))
+        else:
+            is_shown = len(entries) < n_lines
+            fields = _leaves(head, Field(name)) if is_shown else [Field(name)]
+            entries += [(field, repr(field.name)) for field in fields]
+    n_rows = f"{'over ' * table.attrs['is_cut']}{len(table):,}"
+    yield f"It has {n_rows} rows and {table.shape[1]:,} columns:"
+    width = min(max(len(name) for _, name in entries[:n_lines]), _NAME_WIDTH)
+    for field, name in entries[:n_lines]:
+        values = dict.fromkeys(map(_example, field.sample(head)))
+        yield _fitted(f"  {name:{width}}  ", list(values)) if values else f"  {name}"
+    if rest := [name for _, name in entries[n_lines:]]:
+        yield _fitted(f"  and {len(rest):,} more: ", rest)
+
+
+def _leaves(table: pd.DataFrame, field: Field) -> list[Field]:
+    """List the paths to the values inside a field, or else the field itself."""
+
+    def keys(value: Any) -> Iterator[str]:
+        if isinstance(value := unpacked(value), dict):
+            yield from map(str, value)
+        elif isinstance(value, list):
+            yield from (key for item in value for key in keys(item))
+
+    inner = list(dict.fromkeys(keys(field.sample(table))))
+    if not 0 < len(inner) <= _MAX_KEYS or len(field.path) == _MAX_DEPTH:
+        return [field]
+    return [leaf for key in inner for leaf in _leaves(table[:20], field.inside(key))]
+
+
+def _example(value: Any) -> str:
+    if not isinstance(value, list | dict):
+        return _quoted(to_text(value))
+    items = [_example(item) for item in list(values_of(value))[:3]]
+    if isinstance(value, dict):
+        items = [f"{_quoted(str(k))}: {v}" for k, v in zip(value, items, strict=False)]
+    inside = ", ".join(items + ["..."] * (len(value) > 3))
+    return f"{{{inside}}}" if isinstance(value, dict) else f"[{inside}]"
+
+
+def _quoted(text: str, width: int = 24) -> str:
+    return repr(text if len(text) <= width else f"{text[: width - 3]}...")
+
+
+def _fitted(start: str, items: list[str], n_most: int = 5) -> str:
+    """Continue a line with as many `items` as fit, and with one at least."""
+    line = start + items[0][: 2 * _WIDTH]
+    for n, item in enumerate(items[1:], start=1):
+        if n == n_most or len(line) + len(item) + 7 > _WIDTH:
+            return f"{line}, ..."
+        line += f", {item}"
+    return line
+
+
+def describe_answers(rows: pd.DataFrame) -> Iterator[str]:
+    """Count the tasks, the workers and the classes, and show the first answers."""
+    roles = [role for role in ("task", "question", "worker", "label") if role in rows]
+    key = roles[:-2]
+    sizes = (
+        rows.value_counts(key, sort=False) if key[1:] else rows["task"].value_counts()
+    )
+    low, high = sizes.min(), sizes.max()
+    per_task = (
+        f"{low:,}"
+        if low == high
+        else f"{low:,} to {high:,} (median {sizes.median():g})"
+    )
+    n_tasks = rows["task"].nunique() if key[1:] else len(sizes)
+    yield (
+        f"  {n_tasks:,} tasks, {rows['worker'].nunique():,} workers; answers per "
+        f"{' and '.join(key)}: {per_task}"
+    )
+    if "question" in rows:
+        questions = list(rows.groupby("question", sort=False)["label"])
+        yield f"  {len(questions):,} questions:"
+        for question, labels in questions[:20]:
+            yield _classes(f"    {_quoted(question, 40)}, ", labels)
+        yield from [f"    and {len(questions) - 20:,} more"] * (len(questions) > 20)
+    else:
+        yield _classes("  ", rows["label"])
+    first = [
+        roles,
+        *([_quoted(text) for text in row] for row in rows[roles][:3].to_numpy()),
+    ]
+    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
+    for row in first:
+        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
+
+
+def _classes(start: str, labels: pd.Series) -> str:
+    counts = labels.value_counts()
+    items = [f"{_quoted(name)} {count:,}" for name, count in counts[:12].items()]
+    rest = f" and {len(counts) - 12:,} more" * (len(counts) > 12)
+    return f"{start}{len(counts):,} classes: {', '.join(items)}{rest}"
