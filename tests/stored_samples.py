@@ -139,6 +139,7 @@ def write_results(folder):
             main(f"predict {name} {to_predict} --out new".split())
             for unread in ["report.html", "review.html", "train.csv", "workers.csv"]:
                 Path(name, unread).unlink()
+            Path(name, ".waum.lock").unlink(missing_ok=True)
             Path("new/tasks.csv").rename(f"{name}-predicted.csv")
             shutil.rmtree("new")
 

@@ -184,6 +184,7 @@ def test_new_images(tmp_path):
         ("texts answers.csv", "", "needs --texts. "),
         ("texts --texts texts.csv --encoder m", "", "learned from TF-IDF"),
         ("array --features wide.npy --task-ids ids.txt", "", r"shape \(3,\)"),
+        ("array --features gap.npy --task-ids ids.txt", "", "NaN.* rows '000'"),
         ("none --texts texts.csv", "", "learned from answers alone"),
         ("none", "", "give it exports"),
         ("none f.csv", "task,worker,label\n1,w0,ugly", "'ugly' are not among"),
@@ -198,6 +199,7 @@ def test_new_images(tmp_path):
 )
 def test_a_mistake_in_a_prediction_gives_one_line(arguments, file, message):
     write("f.csv", file)
+    np.save("gap.npy", np.r_[[[np.nan, 0]], X[1:]])
     np.save("wide.npy", np.zeros((60, 3)))
     with pytest.raises(SystemExit, match=f"^waum: error: .*{message}.*$"):
         predict(arguments)

@@ -12,12 +12,13 @@ from sklearn.utils.extmath import randomized_svd
 
 from .._data._features import Scaling, flat_rows, n_values, rows_within
 from .._storage._format import stored_as
-from .._utils._arrays import row_blocks
+from .._utils._arrays import divide, row_blocks
 
 _N_FOLDS = 5
-_MAX_AXES = 64
+_MAX_AXES = 256
+_WIDE = 64  # columns
 _MIN_VARIANCE = 0.05  # of a standardised column's, so that rounding is no distance
-_MARKED = 0.03  # the share of ordinary inputs that may lie beyond the limit
+_MARKED = 0.02  # the share of ordinary inputs that may lie beyond the limit
 _MARKED_OF_A_CLASS = 0.1
 _MIN_MARGIN = 0.1  # beyond the median, for a run whose inputs are all alike
 
@@ -29,9 +30,10 @@ def fit_gaussian(X: np.ndarray) -> tuple[Gaussian, np.ndarray]:
     scaling, rows = Scaling.measure(X), np.random.default_rng(0).permutation(len(X))
     n_fitted = np.clip(rows_within(X, 2**21), 200, 5_000)
     n_axes = min(_MAX_AXES, n_values(X), 1 + min(len(X), n_fitted) // 4)
+    is_wide = np.count_nonzero(scaling.factor) > _WIDE
 
     def fit(rows: np.ndarray) -> Gaussian:
-        sample = flat_rows(X, np.sort(rows[:n_fitted]))
+        sample: Any = flat_rows(X, np.sort(rows[:n_fitted]))
         mean = sample.mean(axis=0)
         sample = ((sample - mean) * scaling.factor).astype(np.float32)
         _, lengths, axes = randomized_svd(sample, n_axes, n_iter=2, random_state=0)
@@ -43,17 +45,18 @@ def fit_gaussian(X: np.ndarray) -> tuple[Gaussian, np.ndarray]:
         return {
             "mean": mean,
             "factor": scaling.factor,
+            "length": np.median(np.linalg.norm(sample, axis=1)) if is_wide else 0.0,
             "axes": axes,
             "variances": variances.clip(min=rest),
             "rest": float(rest),  # the variance along every other axis
         }
 
     distances = np.zeros(len(X))
-    for fold in range(min(_N_FOLDS, len(X)) if len(X) > 1 else 0):
-        is_held_out = np.arange(len(X)) % _N_FOLDS == fold
-        held_out = rows[is_held_out]
-        distances[held_out] = mahalanobis(fit(rows[~is_held_out]), X, held_out)
-    return fit(rows), distances
+    for held_out in np.array_split(rows, min(_N_FOLDS, len(X))):
+        gaussian = fit(rows[~np.isin(rows, held_out)] if len(X) > 1 else rows)
+        distances[held_out] = mahalanobis(gaussian, X, held_out)
+    # A fit to all the rows would find new ones nearer than these distances say.
+    return gaussian, distances
 
 
 def mahalanobis(gaussian: Gaussian, X: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -61,10 +64,14 @@ def mahalanobis(gaussian: Gaussian, X: np.ndarray, rows: np.ndarray) -> np.ndarr
     squares = np.empty(len(rows))
     for block in row_blocks(len(rows), n_values(X), 2**21):
         scaled = (flat_rows(X, rows[block]) - gaussian["mean"]) * gaussian["factor"]
+        # Among many columns, no ordinary row is near the mean. One that is, such as
+        # faint noise, is judged by its direction.
+        lengths = np.linalg.norm(scaled, axis=1, keepdims=True)
+        scaled *= divide(np.maximum(lengths, gaussian["length"]), lengths)
         along = (scaled @ gaussian["axes"].T) ** 2
         beside = ((scaled**2).sum(axis=1) - along.sum(axis=1)).clip(min=0)
         squares[block] = along @ (1 / gaussian["variances"]) + beside / gaussian["rest"]
-    return np.sqrt(squares / max(1, np.count_nonzero(gaussian["factor"])))
+    return np.sqrt(squares / max(1, int(np.count_nonzero(gaussian["factor"]))))
 
 
 @stored_as("limits")
@@ -90,8 +97,6 @@ class Limits:
         return cls(median, by_class)
 
     def familiarity(self, distances: np.ndarray, labels: np.ndarray) -> np.ndarray:
-        """Give 1 within the limit, and then less, as ordinary inputs grow rarer."""
+        """Give 1 within the limit, and 1% at twice as far from the median."""
         limit = self.by_class[labels]
-        # Half of them lie beyond the median, and `_MARKED` beyond the limit.
-        excess = (distances - limit).clip(min=0) / (limit - self.median)
-        return (2 * _MARKED) ** excess
+        return 0.01 ** ((distances - limit).clip(min=0) / (limit - self.median))

@@ -16,6 +16,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
+from .._data._crowd_labels import CrowdLabels
+from .._data._features import require_finite
 from .._reading import FeatureTable
 from .._utils._messages import some, warn
 from ._familiarity import fit_gaussian, mahalanobis
@@ -25,7 +27,7 @@ from ._terms import apply_terms, learn_terms
 
 MAX_CATEGORIES = 200
 _N_OUTSIDE = 5  # fewer new values may fall outside a column's range by chance
-_MAX_LINEAR_CLASSES = 20  # with more, a network is the smaller and quicker model
+_MAX_HIDDEN = 128  # with more classes, a network is smaller than a linear model
 _NO_FEATURES = (
     "No features were given, so the labels come from the answers alone and nothing was "
     "pruned. To find ambiguous tasks, add --features, --texts or --images."
@@ -43,16 +45,21 @@ class LearnedFeatures:
     distances: np.ndarray | None  # of each task's input from the others
     description: str
 
-    def settings(self, n_classes: int, aggregation: str) -> dict[str, Any]:
+    def settings(self, y: CrowdLabels, aggregation: str) -> dict[str, Any]:
         """Give the parameters of a `WAUMAggregator` that suit these features."""
         if "hashes" not in self.recipe:
             return {}
+        n_classes = len(y.classes)
         # Classes are nearly linear in words, and a wide layer only takes longer.
-        narrow = {"net_params": {"module__hidden": min(4 * n_classes, 128)}}
+        narrow = {"net_params": {"module__hidden": min(4 * n_classes, _MAX_HIDDEN)}}
         # A classifier learns hard labels, which do not say how people would split.
-        if n_classes > _MAX_LINEAR_CLASSES or aggregation == "distribution":
+        if n_classes > _MAX_HIDDEN or aggregation == "distribution":
             return narrow
-        return narrow | {"feature_model": LogisticRegression(C=10, solver="newton-cg")}
+        return narrow | {
+            "feature_model": LogisticRegression(C=10, solver="newton-cg"),
+            # A step costs the whole vocabulary, and margins need only 20 an epoch.
+            "batch_size": int(np.clip(np.count_nonzero(y.n_answers) // 20, 64, 1024)),
+        }
 
 
 def learn_features(data: TaskData, options: Options) -> LearnedFeatures:
@@ -78,6 +85,7 @@ def learn_features(data: TaskData, options: Options) -> LearnedFeatures:
         recipe["encoder"] = os.path.abspath(name) if os.path.isdir(name) else name
         recipe["probe"] = _embed_probe(encoder, options).tolist()
         X, origin = _embed(encoder, data), f"embeddings by {name}"
+    require_finite(X, data.tasks)
     distances = np.zeros(len(X))
     if (numbers := _numbers(X, recipe)).size:
         recipe["gaussian"], distances = fit_gaussian(numbers)
@@ -97,6 +105,7 @@ def apply_recipe(
             )
         return X, distances
     X = _dense_features(recipe, data, options)
+    require_finite(X, data.tasks)
     if "gaussian" not in recipe:
         return X, np.zeros(len(X))
     return X, mahalanobis(recipe["gaussian"], _numbers(X, recipe), np.arange(len(X)))

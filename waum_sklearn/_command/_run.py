@@ -155,7 +155,7 @@ def _fit(
         random_state=options.seed,
         device=options.device,
         verbose=options.verbose,
-        **features.settings(len(y.classes), options.aggregation),
+        **features.settings(y, options.aggregation),
     ).fit(features.X, y)
 
 
