@@ -16,6 +16,11 @@ SHARED = Path(__file__).parents[2] / "shared"
 torch.set_num_threads(1)
 
 
+@pytest.fixture(autouse=True)
+def same_initial_weights():
+    torch.manual_seed(0)
+
+
 @pytest.fixture(scope="session")
 def shared():
     if not SHARED.is_dir():

@@ -120,6 +120,7 @@ def test_row_numbers_of_a_split_are_not_mistaken_for_task_ids(numbered):
 
 
 @pytest.mark.parametrize("form", [lambda a: a, lambda a: a.reset_index(drop=True)])
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_row_numbers_of_a_shuffle_are_not_mistaken_for_task_ids(numbered, form):
     X, answers = numbered
     rows = pd.DataFrame(X[answers["task"]]).sample(frac=1, random_state=0)
@@ -141,6 +142,7 @@ def test_row_numbers_that_may_be_ids_get_the_held_out_check(numbered):
             quick().fit(rows, labels)
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_crowd_labels_of_other_tasks(named):
     X, answers = named
     with pytest.warns(UserWarning, match="name different tasks: the rows 't0'"):
@@ -174,6 +176,7 @@ def test_rows_per_answer_whose_index_contradicts_the_answers(named):
 
 
 @pytest.mark.parametrize("seed", range(5))
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_shuffled_frame_through_a_scaler(numbered, seed):
     X, answers = numbered
     shuffled = pd.DataFrame(X).sample(frac=1, random_state=seed)
@@ -181,6 +184,7 @@ def test_shuffled_frame_through_a_scaler(numbered, seed):
         make_pipeline(StandardScaler(), quick()).fit(shuffled, answers)
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_shuffled_music_warns_and_ordered_music_does_not(load_set):
     tasks, X, answers = load_set("music")
     X = X[tasks["split"] == "train"]

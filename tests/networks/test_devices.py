@@ -15,7 +15,7 @@ from torch.utils.data import TensorDataset
 from torch_defaults import default_of_torch
 
 from waum_sklearn import CrowdLabels
-from waum_sklearn._networks import _resident
+from waum_sklearn._networks import _inputs
 from waum_sklearn._utils._devices import resolve_device
 
 Pair = namedtuple("Pair", "name tensor")
@@ -95,9 +95,9 @@ def test_own_module_and_posterior_under_defaults_of_torch(numbered, default):
 
 
 def test_features_reach_the_device_once_for_all_networks(numbered, monkeypatch):
-    uploads, on_device = [], _resident._on_device
+    uploads, on_device = [], _inputs._on_device
     monkeypatch.setattr(
-        _resident, "_on_device", lambda *X: uploads.append(X) or on_device(*X)
+        _inputs, "_on_device", lambda *X: uploads.append(X) or on_device(*X)
     )
     est = quick(aggregation="posterior", alpha="auto", stacked=False, max_epochs=12)
     est.fit(*numbered)

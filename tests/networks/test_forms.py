@@ -1,10 +1,12 @@
 """Each form of input and output that skorch takes works, or is refused by name."""
 
+from collections import namedtuple
+
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import assert_same_fit, quick
+from helpers import assert_same_fit, quick, zero_linear
 from numpy.testing import assert_array_equal
 from skorch.dataset import Dataset
 from skorch.helper import SliceDict
@@ -23,17 +25,25 @@ class Wrapped(nn.Module):
         return self.wrap(self.layer(X))
 
 
-def test_first_of_several_outputs_is_the_logits(numbered):
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda logits: (logits, "more"),
+        lambda logits: {"loss": None, "logits": logits},
+        lambda logits: namedtuple("Output", "loss logits")(None, logits),
+    ],
+)
+def test_logits_are_taken_from_a_larger_output(numbered, wrap):
     X, answers = numbered
     layer = nn.Linear(4, 3)
-    est = quick(Wrapped(layer, lambda logits: (logits, "more"))).fit(X, answers)
+    est = quick(Wrapped(layer, wrap)).fit(X, answers)
     expected = quick(layer).fit(X, answers)
     assert_same_fit(est, expected, atol=0)
     assert_array_equal(est.predict_proba(X), expected.predict_proba(X))
 
 
 @pytest.mark.parametrize(
-    ("wrap", "name"), [(lambda x: {"logits": x}, "dict"), (lambda x: [x], "list")]
+    ("wrap", "name"), [(lambda x: {"scores": x}, "dict"), (lambda x: [x], "list")]
 )
 def test_other_outputs_are_named(numbered, wrap, name):
     with pytest.raises(ValueError, match=f"returns a {name}.*tensor of logits"):
@@ -49,12 +59,13 @@ def test_inputs_that_work(numbered, form):
 @pytest.mark.parametrize(
     ("form", "message"),
     [
-        (lambda X: {"a": X, "b": X}, "dict of the inputs 'a', 'b'.*hstack"),
-        (lambda X: SliceDict(a=X), "SliceDict of the inputs 'a'"),
+        (lambda X: {"a": X, "b": X}, "default module takes one array.*hstack"),
+        (lambda X: {"a": X, "b": X[1:]}, "'a', 'b'.*one row per task"),
+        (lambda X: {"ids": [[1], [1, 2]] * 45}, "'ids'.*padding=True"),
+        (lambda X: {"text": ["a"] * 90}, "inputs of type str"),
         (lambda X: [X, X], "list of 2 arrays.*hstack"),
         (lambda X: (X, X[:, :2]), "tuple of 2 arrays"),
         (lambda X: [torch.tensor(X)] * 2, "list of 2 arrays"),
-        (lambda X: Dataset({"a": X}), "inputs of type dict"),
         (lambda X: Dataset([X, X]), "inputs of type list"),
         (DataLoader, "DataLoader.*X.dataset"),
         (lambda X: nn.utils.rnn.pack_sequence([torch.tensor(X)]), "PackedSequence"),
@@ -78,6 +89,32 @@ def test_other_inputs_are_named(numbered, form, message):
     for y in (answers, CrowdLabels(answers, range(90))):
         with pytest.raises(ValueError, match=message):
             quick().fit(form(X), y)
+
+
+class TwoInputs(nn.Module):
+    def __init__(self, layer):
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, last, first, mask):
+        assert mask.dtype == torch.bool
+        return self.layer(torch.column_stack([first, last]))
+
+
+@pytest.mark.parametrize("form", [dict, lambda X: SliceDict(**X), Dataset])
+def test_dict_of_inputs_arrives_as_keywords(numbered, form):
+    X, answers = numbered
+    layer = zero_linear(4, 3)
+    parts = form({"first": X[:, :3], "last": X[:, 3], "mask": X > 0})
+    est, expected = quick(TwoInputs(layer)), quick(layer).fit(X, answers)
+    kept, labels = est.fit_resample(parts, answers)
+    assert_same_fit(est, expected, atol=1e-6)
+    assert_array_equal(est.predict(kept), expected.predict(X)[est.kept_])
+    assert_array_equal(est.classes_[est.net_.predict(parts)], expected.predict(X))
+    assert_array_equal(labels, expected.labels_[est.kept_])
+    assert_same_fit(est.with_alpha(0, parts), expected.with_alpha(0, X), atol=1e-6)
+    with pytest.raises(ValueError, match="not the X that fit received"):
+        est.with_alpha(0, form({"first": X[:, :3], "last": -X[:, 3], "mask": X > 0}))
 
 
 def test_text_is_named_at_prediction_too(named):

@@ -10,7 +10,7 @@ from sklearn.metrics import balanced_accuracy_score, recall_score
 from torch import nn
 
 from waum_sklearn import WAUMAggregator
-from waum_sklearn._networks._datasets import Targets
+from waum_sklearn._networks._batches import Targets
 from waum_sklearn._networks._losses import crowd_loss
 from waum_sklearn.datasets import make_crowd
 

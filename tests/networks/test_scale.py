@@ -276,6 +276,7 @@ def test_dask_cluster_gives_the_results_of_a_serial_run(crowd):
     assert_same_fit(est, serial)
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_loader_workers_inside_parallel_jobs(crowd):
     X, y = crowd
     est = quick(max_epochs=1).set_params(iterator_train__num_workers=1)

@@ -104,6 +104,7 @@ def test_sparse_matrix_is_never_densified_whole(module):
         ("int64", torch.float32, torch.int64),
     ],
 )
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_floats_take_the_type_of_the_module_and_integers_stay(
     counts, given, own, received
 ):
@@ -112,6 +113,7 @@ def test_floats_take_the_type_of_the_module_and_integers_stay(
     assert {dtype for dtype, _ in est.net_.module_.seen} == {received}
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_nullable_integers_stay_integers(counts):
     X, answers = counts
     est = quick(nn.EmbeddingBag(20, 3)).fit(pd.DataFrame(X).astype("Int64"), answers)

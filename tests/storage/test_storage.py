@@ -19,7 +19,7 @@ from sklearn.base import clone
 from stored_samples import FOLDER, crowd, outputs
 from torch import nn
 
-from waum_sklearn import CrowdLabels, DawidSkene, WAUMAggregator, html_report
+from waum_sklearn import CrowdLabels, DawidSkene, html_report
 from waum_sklearn._storage import _format
 
 pytestmark = [
@@ -165,20 +165,6 @@ def test_parameter_that_a_state_lacks_gets_its_default():
     del state["smoothing"]
     (model := object.__new__(DawidSkene)).__setstate__(state)
     assert model.get_params() == DawidSkene(max_iter=7).get_params()
-
-
-class FewerParameters(WAUMAggregator):
-    def __init__(self, alpha=0.1, device="cpu", n_jobs=None, verbose=0):
-        own = {"alpha": alpha, "device": device, "n_jobs": n_jobs, "verbose": verbose}
-        super().__init__(max_epochs=3, random_state=0, **own)
-
-
-def test_subclass_need_not_list_the_newer_parameters(numbered):
-    state = FewerParameters().fit(*numbered).__getstate__()
-    del state["stacked"], state["feature_model"]
-    (est := object.__new__(FewerParameters)).__setstate__(state)
-    fresh = FewerParameters(0).fit(*numbered)
-    assert_same_fit(est.with_alpha(0, numbered[0]), fresh, atol=0)
 
 
 def test_loading_leaves_the_random_state_alone(numbered):

@@ -87,6 +87,7 @@ def test_a_class_may_be_missing_from_a_fold_or_from_all(numbered):
     assert np.mean(est.predict(X) == est.labels_) > 0.85
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_labels_of_a_single_class_are_predicted(numbered):
     est = quick(feature_model=LogisticRegression())
     answers = numbered[1]

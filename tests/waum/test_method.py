@@ -71,14 +71,20 @@ def test_all_steps_match_the_formulas(margin, top_k, batch_by, smoothing):
     assert_allclose(est.predict_proba(X), final, atol=1e-12)
 
 
+class Certain(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(3, 3)
+
+    def forward(self, X):
+        return super().forward(X) + 1_000 * X
+
+
 @pytest.mark.parametrize(("alpha", "count"), [(0, 0), (1e-9, 1), (0.1, 9), (0.999, 89)])
 @pytest.mark.filterwarnings("ignore:Pruning took")
-def test_ties_never_change_the_number_pruned(numbered, alpha, count):
-    X, answers = numbered
-    # In a single step from zero weights, every margin is zero.
-    est = quick(zero_linear(4, 3), alpha=alpha, max_epochs=1, batch_size=-1)
-    est.set_params(prune_by="global").fit(X, answers)
-    assert not est.waum_.any()
+def test_ties_never_change_the_number_pruned(alpha, count):
+    truth = np.arange(90) % 3
+    est = quick(Certain(), alpha=alpha, prune_by="global").fit(np.eye(3)[truth], truth)
+    assert_array_equal(est.waum_, 1)
     assert_array_equal(np.flatnonzero(est.pruned_), range(count))
     assert_array_equal(est.kept_, ~est.pruned_)
 
@@ -167,3 +173,29 @@ def test_score_is_the_mean_share_of_agreeing_answers(named):
         np.average(shares, weights=weights[1:])
     )
     assert est.score(X, est.labels_) == np.mean(est.predict(X) == est.labels_)
+
+
+def test_trust_may_take_each_workers_whole_matrix(named):
+    seen = []
+
+    def trust(proba, confusion):
+        seen.append(confusion)
+        return proba @ confusion.diagonal()
+
+    est = quick(trust=trust).fit(*named)
+    assert_same_fit(est, quick().fit(*named), atol=1e-12)
+    model = est.initial_dawid_skene_
+    assert_array_equal(seen, [model.confusion_matrix(w) for w in est.workers_])
+    with pytest.raises(ValueError, match="one weight per answer"):
+        quick(trust=lambda proba, confusion: confusion.trace()).fit(*named)
+
+
+@pytest.mark.parametrize("alpha", [0.1, "auto"])
+def test_network_that_learned_nothing_prunes_nothing(numbered, alpha):
+    X, answers = numbered
+    constant = torch.nn.Sequential(torch.nn.Dropout(1), torch.nn.Linear(4, 3))
+    with pytest.warns(UserWarning, match="learned nothing"):
+        est = quick(constant, alpha=alpha).fit(X, answers)
+    assert (est.alpha_, est.kept_.all()) == (0, True)
+    with pytest.warns(UserWarning, match="learned nothing"):
+        assert est.with_alpha(0.2, X).kept_.all()

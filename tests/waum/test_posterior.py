@@ -69,6 +69,7 @@ def test_later_batch_with_a_new_worker_gold_and_no_answer(crowd, fitted):
     assert_allclose(probas[2], fitted.predict_proba(X)[2])
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_rows_out_of_order_are_reported_and_do_no_harm(crowd):
     X, y, truth = crowd
     with pytest.warns(UserWarning, match="no signal.*order of the tasks"):
@@ -152,6 +153,7 @@ def test_useless_real_features_are_ignored(load_set):
     assert np.mean(est.labels_ == tasks["truth"]) > 0.92
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_single_answers_keep_a_minority_class_when_the_features_are_useless():
     rng = np.random.default_rng(0)
     labels = np.arange(300) < 30

@@ -41,6 +41,7 @@ def routing(request):
 @parametrize_with_checks(
     [WAUMAggregator(), WAUMAggregator(aggregation="posterior", max_epochs=4, lr=0.03)]
 )
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_estimator_checks(estimator, check):
     check(estimator)
 
@@ -86,6 +87,7 @@ def test_search_over_alpha_without_true_labels(named, in_pipeline):
     assert len(best.answer_report()) == len(answers)
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_search_over_module_and_dawid_skene_settings(named):
     X, answers = named
     net_params = {"module__dropout": 0.0}
@@ -167,6 +169,7 @@ def test_module_defined_in_a_notebook_comes_back_from_workers(named):
 
 
 @pytest.mark.parametrize("module", [None, nn.Linear(4, 3)])
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_random_state_decides_and_a_second_fit_starts_afresh(named, module):
     X, answers = named
     first = quick(module).fit(X, answers)
@@ -178,6 +181,7 @@ def test_random_state_decides_and_a_second_fit_starts_afresh(named, module):
 
 
 @pytest.mark.parametrize("random_state", [0, None])
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_fit_has_no_side_effect(numbered, random_state, tmp_path, monkeypatch, capfd):
     def global_states():
         numpy_state = np.random.get_state()  # noqa: NPY002

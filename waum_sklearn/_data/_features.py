@@ -20,6 +20,7 @@ class LazyRows(ABC):
 
     shape: tuple[int, ...]
     dtype: np.dtype
+    is_joined = False  # whether a row is several inputs, such as tokens and their mask
 
     @property
     def size(self) -> int:
@@ -36,6 +37,11 @@ _BLOCK_VALUES = 2**20
 _LAZY_SAMPLE = 512
 # A change below this share of a column's spread counts as rounding.
 _ROUNDING = 1e-4
+
+
+def has_several_inputs(X: Features) -> bool:
+    """Tell whether a module takes `X` as a dict."""
+    return isinstance(X, LazyRows) and X.is_joined
 
 
 def n_values(X: Features) -> int:

@@ -10,7 +10,7 @@ from skorch.callbacks import LoadInitState, LRScheduler
 from torch.optim.lr_scheduler import CosineAnnealingLR, CosineAnnealingWarmRestarts
 
 from .._data._features import Scaling
-from ._user_callbacks import named_callbacks
+from ._settings import named_callbacks
 
 
 class Stage(Enum):

@@ -1,10 +1,24 @@
-"""The interface of a model that learns classes from features."""
+"""Models that learn classes from features: their interface, and any classifier."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from typing import Any, Protocol
 
 import numpy as np
+from scipy import sparse
+from sklearn import config_context
+from sklearn.base import clone, is_classifier
+from sklearn.dummy import DummyClassifier
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
-from .._data._features import Features
+from .._data._answers import find_classes
+from .._data._features import Features, n_values, rows_within
+from .._data._frames import FrameLayout
+from .._storage._format import stored_as
+from .._utils._arrays import row_blocks
+from .._utils._messages import some
 
 
 class Predictor(Protocol):
@@ -21,3 +35,124 @@ class FeatureModel(Protocol):
         self, X: Features, rows: np.ndarray, probas: np.ndarray, seed: int
     ) -> Predictor:
         """Learn the soft labels ``probas[rows]`` from ``X[rows]``."""
+
+
+@stored_as("classifier")
+@dataclass(frozen=True, eq=False)
+class Classifier:
+    """A classifier that takes rows and classes as the user knows them.
+
+    It is a `FeatureModel`, and a `Predictor` if `estimator` is fitted.
+    """
+
+    estimator: Any
+    classes: np.ndarray
+    layout: FrameLayout | None
+    numbered: np.ndarray | None = None  # the classes that it knows as 0, 1, ...
+
+    def fit(
+        self, X: Features, rows: np.ndarray, probas: np.ndarray, seed: int
+    ) -> "Classifier":
+        """Learn each row's most probable class, weighted by its probability."""
+        labels, weights = probas.argmax(axis=1)[rows], probas.max(axis=1)[rows]
+        # Most classifiers refuse a single class.
+        estimator = clone(self.estimator) if np.ptp(labels) else DummyClassifier()
+        estimator.set_params(**dict.fromkeys(_unset(estimator, "random_state"), seed))
+        name = _weight_argument(estimator)
+        # A mean of 1 keeps the meaning of a penalty such as C.
+        arguments = {name: weights / weights.mean()} if name else {}
+        features = self._rows(X, rows)
+        with config_context(enable_metadata_routing=False), self._explained(labels):
+            try:
+                # Its own settings, such as class_weight, may name the classes.
+                estimator.fit(features, self.classes[labels], **arguments)
+            except ValueError as error:
+                numbered, codes = np.unique(labels, return_inverse=True)
+                with suppress(ValueError):  # XGBoost takes only such codes
+                    estimator = clone(estimator).fit(features, codes, **arguments)
+                    return replace(self, estimator=estimator, numbered=numbered)
+                raise error
+        own = np.asarray(estimator.classes_)
+        if (find_classes(own, self.classes) < 0).any():
+            raise ValueError(
+                f"feature_model has the classes {some(own)} after its fit, and the "
+                f"answers have {some(self.classes)}. Give a classifier that learns its "
+                "classes from y, or rename the answers' labels to match."
+            )
+        return Classifier(estimator, self.classes, self.layout)
+
+    @contextmanager
+    def _explained(self, labels: np.ndarray) -> Iterator[None]:
+        """Say what a failed fit was given, since the user never saw these rows."""
+        try:
+            yield
+        except ValueError as error:
+            present, counts = np.unique(labels, return_counts=True)
+            rarest = self.classes[present[[counts.argmin()]]]
+            error.add_note(
+                f"feature_model was being fitted to {len(labels):,} tasks, of which "
+                f"{counts.min():,} had the class {some(rarest)}. Folds and cuts "
+                "leave fewer tasks than X has, which its settings must allow."
+            )
+            raise
+
+    def predict_rows(self, X: Features, rows: np.ndarray, device: Any) -> np.ndarray:
+        """Give the probabilities of all the classes; 0 for one that it never saw."""
+        proba = np.zeros((len(rows), len(self.classes)))
+        seen = self.numbered
+        if seen is None:
+            seen = find_classes(np.asarray(self.estimator.classes_), self.classes)
+        for block in row_blocks(len(rows), 1, rows_within(X, 2**24)):
+            features = self._rows(X, rows[block])
+            proba[block, seen] = self.estimator.predict_proba(features)
+        totals = proba.sum(axis=1, keepdims=True)
+        if not (np.isfinite(totals) & (totals > 0)).all():
+            raise ValueError(
+                "feature_model predicts NaN, or no class at all, for some rows. Check "
+                "its settings, and that the features have the scale of those in fit."
+            )
+        return proba / totals
+
+    def _rows(self, X: Features, rows: np.ndarray) -> Any:
+        features = X[rows]
+        if sparse.issparse(features):
+            return features
+        features = features.reshape(len(rows), n_values(X))
+        return self.layout.frame(features) if self.layout else features
+
+
+def predicts_probabilities(estimator: Any) -> bool:
+    """Tell whether `estimator` is an instance that `Classifier` can use."""
+    if not _is_classifier(estimator):
+        return False
+    # A stack has the method only once it has built its default final estimator.
+    is_default_stack = bool(_unset(estimator, "final_estimator"))
+    return is_default_stack or hasattr(estimator, "predict_proba")
+
+
+def _unset(estimator: Any, parameter: str) -> list[str]:
+    """List the parameters of this name, at any depth, that are None."""
+    return [
+        name
+        for name, value in estimator.get_params().items()
+        if name.rpartition("__")[2] == parameter and value is None
+    ]
+
+
+def _weight_argument(estimator: Any) -> str | None:
+    """Name the argument by which `fit` takes weights, if it does."""
+    if isinstance(estimator, Pipeline):
+        if any(hasattr(step, "fit_resample") for _, step in estimator.steps[:-1]):
+            return None  # a sampler would change the rows, and not their weights
+        step, last = estimator.steps[-1]
+        return (name := _weight_argument(last)) and f"{step}__{name}"
+    # An ensemble takes weights, and then fails on a member that does not.
+    members = filter(_is_classifier, estimator.get_params().values())
+    parts = (estimator, *members)
+    takes_weights = all(has_fit_parameter(part, "sample_weight") for part in parts)
+    return "sample_weight" if takes_weights else None
+
+
+def _is_classifier(value: Any) -> bool:
+    is_estimator = hasattr(value, "__sklearn_tags__") and not isinstance(value, type)
+    return is_estimator and is_classifier(value)

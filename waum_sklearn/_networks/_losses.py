@@ -5,7 +5,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from ._datasets import Targets
+from ._batches import Targets
 
 
 def crowd_loss(

@@ -1,17 +1,22 @@
-"""Train on every answer, and record its margin in each epoch."""
+"""Train on every answer, in one network or one per worker, and record its margins."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
+from sklearn.utils.parallel import Parallel, delayed
+from tqdm.auto import tqdm
 
+from .._data._votes import Votes
 from .._utils._arrays import BLOCK_VALUES, row_blocks, softmax_in_place
 from .._utils._messages import warn
-from ._batches import Batch
+from ._batches import Batch, Stacked
 from ._callbacks import LogitWatcher
-from ._datasets import Stacked
+from ._inputs import tensors_of
 from ._net import CrowdNet
 from ._network import Network
 
@@ -25,7 +30,7 @@ class Margins:
     last_logits: np.ndarray  # one row per item of the training
     item: np.ndarray  # each answer's row in it
 
-    def last_proba(self, answers: slice) -> np.ndarray:
+    def last_proba(self, answers: slice | np.ndarray) -> np.ndarray:
         """Give the last epoch's probabilities, one row per answer."""
         return softmax_in_place(self.last_logits[self.item[answers]].astype(np.float64))
 
@@ -75,7 +80,8 @@ class MarginRecorder(LogitWatcher):
         """Keep the batch's logits."""
         self.pending_.append((batch.items, logits.detach()))
         # Small tensors that outlive large batches keep their memory from being reused.
-        if len(self.pending_) * batch[0].numel() >= 2**20:
+        size = sum(part.numel() for part in tensors_of(batch[0]))
+        if len(self.pending_) * size >= 2**20:
             self._store()
 
     def _store(self) -> None:
@@ -118,3 +124,58 @@ class MarginRecorder(LogitWatcher):
             )
         aum, pleiss = (sums.cpu().numpy() / self.n_epochs_ for sums in self.sums_)
         return Margins(aum, pleiss, self.logits_.cpu().numpy(), self.item_)
+
+
+def record_margins_by_worker(
+    network: Network,
+    stacked: Stacked,
+    seed: int,
+    margin: str,
+    top_k: int,
+    n_jobs: int | None,
+) -> Margins:
+    """Train a network on each worker's answers alone, all from the same weights."""
+    if network.settings.get("train_split"):
+        raise ValueError(
+            "train_split cannot be used with stacked=False: a worker may have too few "
+            "answers to split. Move it, and any early stopping, to final_params."
+        )
+    # The workers' margins are averaged, so they must span the same epochs.
+    epochs = {"max_epochs": network.schedule(len(stacked))["max_epochs"]}
+    each = network.one_of_many(brief=False)
+    each = replace(each, settings=each.settings | epochs)
+
+    votes = stacked.votes
+    by_worker = list(answers_by_worker(votes).values())
+    results = Parallel(n_jobs, return_as="generator")(
+        delayed(_margins_alone)(each, dataset, seed, margin, top_k)
+        for dataset in _datasets(stacked, by_worker)
+    )
+    results = tqdm(
+        results, "Margins", len(by_worker), unit="worker", disable=not network.verbose
+    )
+    aum, pleiss_aum = np.empty((2, len(votes)))
+    logits = np.empty((len(votes), votes.n_classes), dtype=np.float32)
+    for own, answers in zip(results, by_worker, strict=True):
+        aum[answers], pleiss_aum[answers] = own.aum, own.pleiss_aum
+        logits[answers] = own.last_logits[own.item]
+    return Margins(aum, pleiss_aum, logits, np.arange(len(votes)))
+
+
+def answers_by_worker(votes: Votes) -> dict[int, np.ndarray]:
+    """Give the positions of the answers of each worker who has some."""
+    return pd.Series(votes.worker).groupby(votes.worker).indices
+
+
+def _datasets(stacked: Stacked, by_worker: list[np.ndarray]) -> Iterator[Stacked]:
+    batch_by = "task" if stacked.by_task else "answer"
+    for answers in by_worker:
+        tasks, place = np.unique(stacked.votes.task[answers], return_inverse=True)
+        votes = stacked.votes.take(answers, place, tasks)
+        yield Stacked(stacked.X, votes, batch_by, tasks.astype(np.intp))
+
+
+def _margins_alone(
+    network: Network, dataset: Stacked, seed: int, margin: str, top_k: int
+) -> Margins:
+    return record_margins(network, dataset, seed, margin, top_k)[1]

@@ -8,7 +8,7 @@ from torch import nn
 
 from .._data._features import Scaling
 from .._utils._parameters import COUNT, SHARE
-from ._tensors import sparse_tensor
+from ._inputs import sparse_tensor
 
 
 class _Dropout(nn.Dropout):

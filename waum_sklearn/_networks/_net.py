@@ -1,6 +1,6 @@
 """The skorch net that every training uses."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import Any, Self
 
@@ -15,15 +15,20 @@ from torch.utils.data import Subset
 from .._data._features import Features
 from .._utils._devices import cpu_by_default, resolve_device
 from .._utils._messages import warn
-from ._batches import Batch, Batches
+from ._batches import Batch, Batches, Rows, Stacked
 from ._callbacks import LogitWatcher
 from ._copies import copied
-from ._datasets import Rows, Stacked
-from ._inputs import LOADER_OPTIONS, make_inputs
-from ._lazy import DatasetRows, is_dataset
+from ._inputs import (
+    LOADER_OPTIONS,
+    DatasetRows,
+    Input,
+    from_tensor,
+    is_dataset,
+    make_inputs,
+    tensors_of,
+)
 from ._losses import apply_criterion, crowd_loss, has_class_weights
 from ._mlp import MLP
-from ._tensors import from_tensor
 
 _BATCH_NORMS = (
     nn.BatchNorm1d,
@@ -39,6 +44,11 @@ _BATCH_NORMS = (
 def softmax(logits: torch.Tensor) -> torch.Tensor:
     """Give probabilities that sum to 1 in float64."""
     return logits.double().softmax(dim=1)
+
+
+def has_batch_norm(module: nn.Module) -> bool:
+    """Tell whether any layer normalises over the batch."""
+    return any(isinstance(part, _BATCH_NORMS) for part in module.modules())
 
 
 class CrowdNet(NeuralNetClassifier):
@@ -97,30 +107,23 @@ class CrowdNet(NeuralNetClassifier):
             batch_size=settings.get("batch_size", self.batch_size),
             shuffle=training and settings["shuffle"],
             # Batch norm cannot train on one row. Other modules keep the paper's cuts.
-            avoid_single_row=training
-            and any(isinstance(part, _BATCH_NORMS) for part in self.module_.modules()),
+            avoid_single_row=training and has_batch_norm(self.module_),
         )
 
-    def infer(self, x: torch.Tensor, **fit_params: Any) -> torch.Tensor:
+    def infer(self, x: Input, **fit_params: Any) -> torch.Tensor:
         """Run the module, and check that it gives one logit per class."""
         try:
-            logits = self.module_(x, **fit_params)
+            logits = self.module_(**x) if isinstance(x, dict) else self.module_(x)
         except RuntimeError as error:
-            if not x.is_floating_point():
+            if not (isinstance(x, dict) or x.is_floating_point()):
                 error.add_note(
                     f"X holds integers, which reach the module as {x.dtype}. If it "
                     "needs floats, pass X.astype('float32')."
                 )
             raise
-        if isinstance(logits, tuple):
-            logits = logits[0]
         if not isinstance(logits, torch.Tensor):
-            raise ValueError(
-                f"The module returns a {type(logits).__name__}. Make its forward "
-                "return the tensor of logits, such as output.logits, or a tuple that "
-                "starts with it."
-            )
-        expected = (x.shape[0], len(self.classes))
+            logits = _logits_of(logits)
+        expected = (tensors_of(x)[0].shape[0], len(self.classes))
         if logits.shape != expected:
             raise ValueError(
                 f"The module's output must have shape {expected}: one logit for each "
@@ -265,6 +268,22 @@ class CrowdNet(NeuralNetClassifier):
         # skorch would pickle these apart, which defeats cloudpickle.
         self.cuda_dependent_attributes_: list[str] = []
         return self
+
+
+def _logits_of(output: Any) -> torch.Tensor:
+    logits = getattr(output, "logits", None)
+    if isinstance(output, Mapping):
+        logits = output.get("logits")
+    elif logits is None and isinstance(output, tuple):
+        logits = output[0]
+    if not isinstance(logits, torch.Tensor):
+        raise ValueError(
+            f"The module returns a {type(output).__name__} with no logits. Make its "
+            "forward return the tensor of logits, a tuple that starts with it, or an "
+            "output that has it as logits. In transformers, take a model with a head, "
+            "such as AutoModelForSequenceClassification."
+        )
+    return logits
 
 
 def _needs_each_batch(name: str, callback: Callback) -> bool:

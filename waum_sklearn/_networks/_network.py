@@ -8,9 +8,9 @@ import torch
 
 from .._data._features import Features, Scaling
 from .._storage._format import register_part
+from ._batches import SoftLabelled, Stacked
 from ._callbacks import EpochBar, EpochLoss, RequireLogits, ZeroVanishing
 from ._copies import copied
-from ._datasets import SoftLabelled, Stacked
 from ._defaults import (
     Stage,
     auto_batch_size,
@@ -19,13 +19,19 @@ from ._defaults import (
     n_epochs,
     use_default_optimizer,
 )
+from ._inputs import on_host
+from ._learning_rate import USUAL_RATE, RateFoundError, RateProbe
 from ._mlp import MLP
 from ._net import CrowdNet, softmax
-from ._resident import on_host
 from ._seeding import seeded
-from ._settings import size_arguments
+from ._settings import (
+    callback_list,
+    size_arguments,
+    with_input_shape,
+    without_outputs,
+    without_schedules,
+)
 from ._stored_net import net_from_plain, net_to_plain
-from ._user_callbacks import callback_list, with_input_shape, without_outputs
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +51,21 @@ class Network:
         """Give a copy that shows, logs and saves nothing."""
         settings = without_outputs(self.settings)
         return replace(self, settings=settings, verbose=0, brief=brief)
+
+    def with_rate(self, dataset: Stacked | SoftLabelled, seed: int) -> "Network":
+        """Give a copy whose `lr` is a number."""
+        if self.settings["lr"] != "auto":
+            return self
+        lr = USUAL_RATE
+        if self.scaling is None:
+            trial = self.one_of_many(brief=False)
+            brief = {"lr": lr, "shuffle": True, "compile": False}
+            trial = replace(trial, settings=without_schedules(trial.settings) | brief)
+            try:
+                trial.train(dataset, seed, rate_probe=RateProbe())
+            except RateFoundError as found:
+                (lr,) = found.args
+        return replace(self, settings=self.settings | {"lr": lr})
 
     def schedule(self, n_items: int) -> dict[str, Any]:
         """Give the settings that depend on the number of items."""

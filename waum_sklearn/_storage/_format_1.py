@@ -20,7 +20,7 @@ _MOVED = {
     "_training._batches": ("._networks._batches", "Batch"),
     "_training._callbacks": ("._networks._callbacks", "EpochLoss"),
     "_training._datasets": (
-        "._networks._datasets",
+        "._networks._batches",
         "SoftLabelled",
         "Stacked",
         "Targets",

@@ -20,13 +20,13 @@ from .._label_models._consensus._groups import Groups
 from .._label_models._consensus._order import Scale
 from .._label_models._dawid_skene import DawidSkene
 from .._label_models._vote import DiagonalVote, weighted_vote
-from .._networks._classifier import Classifier
+from .._networks._batches import Stacked
 from .._networks._copies import copied
-from .._networks._datasets import Stacked
-from .._networks._resident import upload
-from .._networks._tensors import take_rows
+from .._networks._feature_model import Classifier
+from .._networks._inputs import take_rows, upload
 from .._storage._format import public
 from .._summary._fit_summary import AlphaChoice, Cut, FitSummary, ReportsMixin
+from .._utils._messages import warn
 from . import _validation
 from ._auto_alpha import try_alphas
 from ._cross_fit import Folds, cross_fit, warn_of_overruled_classes
@@ -53,7 +53,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         the settings `module__hidden` (128) and `module__dropout` (0.25). A class
         is built anew at each fit, and is given `n_features` and `n_classes` if it
         takes them. An instance is copied, and its weights are the starting point.
-        Floats reach a module in its own dtype, and integers unchanged.
+        Floats reach a module in its own dtype, and integers unchanged. Its output
+        may also hold the logits as `logits`, as in transformers.
     alpha : float or "auto", default=0.01
         The share of the answered tasks to prune, in [0, 1). "auto" takes 0.05, 0.1
         or 0.25 if held-out answers clearly show a gain, and 0 otherwise. It tries
@@ -63,10 +64,12 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         over the tasks of a class that would lose far more than its share. "class"
         cuts at the `alpha` quantile of each class, which then loses at least one
         task, unless it has only one.
-    aggregation : {"weighted", "posterior"}, default="weighted"
+    aggregation : str, default="weighted"
         "weighted" is the paper's vote. "posterior" combines the answers, the
         workers' skill and the features: it is more accurate, its probabilities
-        are calibrated, and it takes about three times as long.
+        are calibrated, and it takes about three times as long. "majority" (one-hot),
+        "soft" (the vote shares) and "dawid_skene" (its posterior) are the paper's
+        baselines.
     stacked : bool, default=True
         Whether one network records all the margins. False is the paper's worker-wise
         WAUM: one network per worker, each from the same initial weights.
@@ -79,13 +82,16 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         ``trust(proba, diagonal)`` gives one weight per answer, from the last
         epoch's probabilities and the diagonal of the worker's confusion matrix,
         both of shape (n_answers, n_classes). None is their row-wise dot product.
+        ``trust(proba, confusion)``, with that name, is called once per worker, with
+        the probabilities of their answers and their matrix, true x given.
     criterion : torch loss class or instance, default=torch.nn.CrossEntropyLoss
         The loss. The final network needs one that takes probabilities as targets.
     optimizer : torch optimizer class, default=None
         None is Adam, to which the final network adds a cosine decay of `lr` and,
         for the default module, weight decay. A class is used as it is.
-    lr : float, default=0.003
-        The learning rate.
+    lr : float or "auto", default="auto"
+        The learning rate. "auto" is 0.003, halved as often as the module needs: a
+        pretrained transformer gets about 1e-5 to 2e-4.
     shuffle : bool, default=True
         Whether to shuffle before each epoch.
     max_epochs : int or "auto", default="auto"
@@ -138,7 +144,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         Each answered task is one of the two, and a task with no answer is neither.
         A gold task is always kept.
     alpha_ : float
-        The share that was pruned: `alpha`, or the value that "auto" chose.
+        The share that was pruned: `alpha`, or the value that "auto" chose. It is 0
+        if the network that recorded the margins learned nothing.
+    lr_ : float
+        The learning rate of the network that recorded the margins.
     alpha_scores_ : DataFrame or None
         The evidence of "auto", by alpha tried. `score` is the share of held-out
         answers that the features predict after that cut, and `standard_error` is that
@@ -179,6 +188,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     """
 
     _numbered: np.ndarray | None = None  # the classes that feature_model_ has as codes
+    _has_learned = True  # whether the margins say anything
 
     __metadata_request__predict: ClassVar = {"answers": True}
     __metadata_request__predict_proba: ClassVar = {"answers": True}
@@ -196,7 +206,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         trust: Trust | None = None,
         criterion: Any = torch.nn.CrossEntropyLoss,
         optimizer: Any = None,
-        lr: float = 0.003,
+        lr: float | str = "auto",
         shuffle: bool = True,
         max_epochs: int | str = "auto",
         batch_size: int | str = "auto",
@@ -245,9 +255,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix, tensor or torch Dataset
+        X : array, DataFrame, sparse matrix, tensor, dict or torch Dataset
             The features, of shape (n_rows, ...), with one row per task or one per
-            answer. A Dataset's items are inputs, or tuples that start with one.
+            answer. A Dataset's items are inputs, or tuples that start with one. A
+            dict of arrays, such as a tokenizer gives, reaches the module as keywords.
         y : DataFrame, tuple, dict, CrowdLabels or array-like of shape (n_rows,)
             The answers: a long table (a DataFrame with the columns `task`,
             `worker` and `label`, a tuple of three such arrays, or
@@ -285,8 +296,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         return self
 
     def _learners(self, X: Features, scaling: Scaling | None = None) -> Learners:
-        params = _validation.all_parameters(self)
-        return Learners.build(params, self._aligned, X, self._layout, scaling)
+        params = self.get_params(deep=False)
+        return Learners.build(
+            params, self._aligned, X, self._layout, self._seed, scaling
+        )
 
     def _crowd(self, answers: Answers) -> tuple[Groups, Scale | None] | None:
         """Apply the settings of `consensus`, if it is to give the labels."""
@@ -300,6 +313,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self.initial_dawid_skene_, self.net_ = scores.dawid_skene, scores.net
         self._aum, self._trust = scores.aum, scores.trust
         self.waum_, self._tie_break = scores.waum, scores.tie_break
+        self.lr_ = learners.scorer.network.settings["lr"]
+        self._has_learned = scores.has_learned
         if not (self.stacked or self.train_final):  # no worker's network can predict
             dataset = Stacked(X, answers.votes, self.batch_by)
             self.net_ = learners.scorer.network.train(dataset, self._seed)
@@ -309,10 +324,19 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         votes, diagonals = answers.votes, self.initial_dawid_skene_.__diagonals__()
         self._cut_class = weighted_vote(votes, diagonals).argmax(axis=1)
         ranking, trial = (self._cut_class, self.waum_, self._tie_break), None
-        if self.alpha == "auto":
+        alpha = self.alpha
+        if not self._has_learned and alpha != 0:
+            warn(
+                "The network learned nothing: it agrees with the answers no more than "
+                "a constant would, so the WAUM says nothing and no task is pruned. "
+                "Lower lr if the module is pretrained; if not, raise lr or max_epochs, "
+                "or use more telling features."
+            )
+            alpha = 0
+        if alpha == "auto":
             trial = try_alphas(learners, answers, X, ranking, self.prune_by, self._seed)
         self._alpha_trial = trial
-        self.alpha_ = trial.best() if trial else float(self.alpha)
+        self.alpha_ = trial.best() if trial else float(alpha)
         self.pruned_, self.threshold_ = prune(
             votes, *ranking, self.alpha_, self.prune_by
         )
@@ -338,7 +362,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         model = clone(self.initial_dawid_skene_)
         self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
         if crowd is None:
-            probas = weighted_vote(votes, model.__diagonals__())
+            probas = self._aggregate(answers, self.aggregation)
             self._cross_fitted, self.feature_weight_ = None, 0.0
         else:
             folds = Folds(learners.fold, X, kept, learners.device, self.n_jobs)
@@ -356,6 +380,18 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
                 self.net_ = final
         self.probas_ = self._fill_unanswered(probas, answers, X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
+
+    def _aggregate(self, answers: Answers, aggregation: str) -> np.ndarray:
+        """Give soft labels from the answers alone, by one of the paper's methods."""
+        votes, model = answers.votes, self.dawid_skene_
+        if aggregation == "dawid_skene":
+            return model.predict_proba(answers)
+        if aggregation == "soft":
+            return votes.fix_gold(votes.shares())
+        if aggregation == "majority":
+            return np.eye(votes.n_classes)[votes.majority()]
+        fitted_worker = answers.find_workers(self._aligned.answers.workers)
+        return weighted_vote(votes, model.__diagonals__()[fitted_worker])
 
     def _fill_unanswered(
         self, probas: np.ndarray, answers: Answers, X: Features
@@ -383,7 +419,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         ----------
         alpha : float or "auto"
             The share of the answered tasks to prune, in [0, 1).
-        X : array, DataFrame, sparse matrix, tensor or Dataset
+        X : array, DataFrame, sparse matrix, tensor, dict or Dataset
             The features that `fit` received, which the estimator does not keep.
 
         Returns
@@ -418,7 +454,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix, tensor or Dataset, default=None
+        X : array, DataFrame, sparse matrix, tensor, dict or Dataset, default=None
             The features of any tasks. None gives the fitted tasks' `probas_`.
         answers : any form of `y`, default=None
             Answers about the tasks of `X`, to be aggregated with the fitted workers.
@@ -450,12 +486,11 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
         X, aligned = _validation.check_data(self, X, answers)
         answers = aligned.answers.with_classes(self.classes_)
-        votes, X = answers.votes, aligned.one_row_per_task(X)
-        fitted_worker = answers.find_workers(self._aligned.answers.workers)
+        X = aligned.one_row_per_task(X)
         if self._cross_fitted is None:
-            diagonals = self.dawid_skene_.__diagonals__()
-            probas = weighted_vote(votes, diagonals[fitted_worker])
+            probas = self._aggregate(answers, self._fitted_params["aggregation"])
         else:
+            fitted_worker = answers.find_workers(self._aligned.answers.workers)
             probas = self._cross_fitted.predict(answers, fitted_worker, X, self.device)
         return self._fill_unanswered(probas, answers, X)[aligned.task_of_row]
 
@@ -464,7 +499,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
         Parameters
         ----------
-        X : array, DataFrame, sparse matrix, tensor or Dataset, default=None
+        X : array, DataFrame, sparse matrix, tensor, dict or Dataset, default=None
             The features of any tasks. None gives the fitted tasks' `labels_`.
         answers : any form of `y`, default=None
             Answers about the tasks of `X`, as in `predict_proba`.

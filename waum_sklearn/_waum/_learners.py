@@ -10,11 +10,11 @@ import torch
 from .._data._alignment import Aligned
 from .._data._features import Features, Scaling, n_values
 from .._data._frames import FrameLayout
-from .._networks._classifier import Classifier
+from .._networks._batches import SoftLabelled, Stacked
 from .._networks._defaults import Stage
-from .._networks._feature_model import FeatureModel
+from .._networks._feature_model import Classifier, FeatureModel
 from .._networks._network import Network
-from .._networks._user_callbacks import check_succession
+from .._networks._settings import check_succession
 from .._utils._devices import checked_device
 from ._net_params import merged_settings
 from ._scores import Scorer
@@ -37,6 +37,7 @@ class Learners:
         aligned: Aligned,
         X: Features,
         layout: FrameLayout | None,
+        seed: int,
         scaling: Scaling | None = None,
     ) -> "Learners":
         """Check the settings of every model to come. `scaling` is of all of `X`."""
@@ -55,11 +56,19 @@ class Learners:
 
         shared = n_values(X), len(answers.classes), scaling, device, params["verbose"]
         own = {field.name: params[field.name] for field in fields(Scorer)[1:]}
-        scorer = Scorer(Network(settings, Stage.MARGINS, *shared), **own)
+        votes, X = answers.votes, aligned.one_row_per_task(X)
+        network = Network(settings, Stage.MARGINS, *shared)
+        network = network.with_rate(Stacked(X, votes, params["batch_by"]), seed)
+        scorer = Scorer(network, **own)
         if params["feature_model"] is not None:
             model = Classifier(params["feature_model"], answers.classes, layout)
             return cls(scorer, model, model, model, device)
+        if all(later[name] == settings[name] for name in ("lr", "optimizer")):
+            later = later | {"lr": network.settings["lr"]}
         final = Network(later, Stage.POSTERIOR if is_posterior else Stage.VOTE, *shared)
+        if later["lr"] == "auto":
+            answered = np.flatnonzero(votes.n_answers)
+            final = final.with_rate(SoftLabelled(X, answered, votes.shares()), seed)
         brief = final.one_of_many(brief=True)
         trial, fold = (replace(brief, stage=s) for s in (Stage.VOTE, Stage.FOLD))
         return cls(scorer, final, trial, fold, device)

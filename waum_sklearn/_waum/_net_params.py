@@ -11,10 +11,10 @@ from .._networks._copies import copied, on_cpu
 from .._networks._settings import (
     SKORCH_ALIASES,
     SKORCH_NAMES,
+    check_callbacks,
     check_settings,
     is_skorch_setting,
 )
-from .._networks._user_callbacks import check_callbacks
 from .._storage._format import Stored
 from .._utils._messages import some
 from .._utils._parameters import require

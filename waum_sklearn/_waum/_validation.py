@@ -12,6 +12,8 @@ from pandas.api.types import infer_dtype, is_list_like
 from scipy import sparse
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import validate_data
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils.data import DataLoader
 
 from .._data._alignment import Aligned, align
 from .._data._answers import find_classes, sorted_classes
@@ -21,9 +23,8 @@ from .._data._table import in_memory
 from .._data._votes import Votes
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
-from .._networks._classifier import predicts_probabilities
-from .._networks._lazy import DatasetRows, is_dataset
-from .._networks._tensors import from_tensor
+from .._networks._feature_model import predicts_probabilities
+from .._networks._inputs import DatasetRows, from_tensor, is_dataset
 from .._utils._messages import some, warn
 from .._utils._parameters import (
     BOOLEAN,
@@ -36,19 +37,21 @@ from .._utils._parameters import (
     one_of,
     require,
 )
-from ._feature_errors import explained_features
 
 _ANSWERS_PER_CLASS = 5  # that a worker's own network needs
 
 
-def all_parameters(estimator: Any) -> dict[str, Any]:
-    """Give the parameters, also those that a subclass does not list."""
-    return vars(estimator) | estimator.get_params(deep=False)
+_MAX_INPUTS = 10
+_ENCODE = (
+    "Encode them in an earlier step of a Pipeline, with a ColumnTransformer for some "
+    "columns: OneHotEncoder for categories, TfidfVectorizer or TextEncoder for texts. "
+    "If they are ids, move them to the index."
+)
 
 
 def check_parameters(estimator: Any) -> None:
     """Check the parameters of the method. Those of the networks are checked apart."""
-    check_rules(all_parameters(estimator), _RULES)
+    check_rules(estimator.get_params(deep=False), _RULES)
 
 
 def draw_seed(random_state: Any) -> int:
@@ -60,7 +63,7 @@ def draw_seed(random_state: Any) -> int:
 
 def check_features(estimator: Any, X: Any) -> Features:
     """Check features that come without answers."""
-    with explained_features(X):
+    with _explained_features(X):
         features, index = _features_and_index(estimator, X, reset=False)
     require_finite(features, np.arange(features.shape[0]) if index is None else index)
     return features
@@ -75,7 +78,7 @@ def check_data(
             f"{type(estimator).__name__} requires y to be passed, but the target y is "
             "None. Give the answers."
         )
-    with explained_features(X):
+    with _explained_features(X):
         features, index = _features_and_index(estimator, X, reset=reset)
         return features, align(features, index, from_tensor(y))
 
@@ -148,7 +151,15 @@ def _features_and_index(
     X = in_memory(X)
     if is_dataset(X):
         rows = DatasetRows(X)
-        return validate_data(estimator, rows, reset=reset, skip_check_array=True), None
+        if rows.is_joined and estimator.module is None:
+            raise ValueError(
+                "X holds several inputs in a dict, and the default module takes one "
+                "array. Give a module whose forward takes them as keywords, or join "
+                "them with np.hstack. For a dict of columns, pass pd.DataFrame(X)."
+            )
+        if reset or not rows.is_joined:  # other texts are padded to another length
+            validate_data(estimator, rows, reset=reset, skip_check_array=True)
+        return rows, None
     if isinstance(X, pd.DataFrame) and _holds_nullable_integers(X):
         X = X.astype(np.int64)  # scikit-learn would make floats of them
     features = validate_data(
@@ -188,7 +199,7 @@ _RULES = {
         f"{SHARE.expected} or 'auto'",
     ),
     "prune_by": one_of("auto", "global", "class"),
-    "aggregation": one_of("weighted", "posterior"),
+    "aggregation": one_of("weighted", "posterior", "majority", "soft", "dawid_skene"),
     "n_jobs": Rule(
         lambda v: isinstance(v, Integral) and v != 0, "an integer other than 0"
     ).or_none(),
@@ -216,3 +227,55 @@ _RULES = {
         "an integer in [0, 2**32), a RandomState",
     ).or_none(),
 }
+
+
+@contextmanager
+def _explained_features(X: Any) -> Iterator[None]:
+    """Refuse skorch's other forms of `X`, and explain a failure to read the rest."""
+    name = type(X).__name__
+    if isinstance(X, DataLoader):
+        raise ValueError("X is a DataLoader. Pass its Dataset, X.dataset.")
+    if isinstance(X, PackedSequence):
+        raise ValueError("X is a PackedSequence. Pad it, and pack it in the module.")
+    try:
+        yield
+    except (ValueError, TypeError) as error:
+        if _may_be_several_inputs(X):
+            raise ValueError(
+                f"X is a {name} of {len(X)} arrays, which were read as its rows. If "
+                f"they are several inputs, give them as a dict, under the names that "
+                f"the module's forward takes, or join them with np.hstack. ({error})"
+            ) from error
+        # For other objects in an array, scikit-learn promises its own TypeError.
+        is_ours = isinstance(error, ValueError) or isinstance(X, pd.DataFrame)
+        if is_ours and (columns := _columns_without_numbers(X)):
+            raise ValueError(
+                f"X must hold numbers, but its columns {some(columns)} do not. "
+                f"{_ENCODE}"
+            ) from error
+        raise
+
+
+def _may_be_several_inputs(X: Any) -> bool:
+    if not isinstance(X, list | tuple) or not 0 < len(X) <= _MAX_INPUTS:
+        return False
+    return all(len(getattr(part, "shape", ())) > 0 for part in X)
+
+
+def _columns_without_numbers(X: Any) -> list[Any]:
+    if isinstance(X, list | tuple) and all(isinstance(x, str | list) for x in X):
+        X = np.array(X, dtype=object)
+    is_text = isinstance(X, np.ndarray) and X.dtype.kind in "OSU" and X.ndim in (1, 2)
+    if not (is_text or isinstance(X, pd.DataFrame | pd.Series)):
+        return []
+    return [name for name, column in pd.DataFrame(X).items() if not _is_numeric(column)]
+
+
+def _is_numeric(column: pd.Series) -> bool:
+    if column.dtype.kind in "biufc":
+        return True
+    try:
+        column.dropna().astype(object).astype(float)
+    except (ValueError, TypeError):
+        return False
+    return True
