@@ -18,6 +18,7 @@ N_TASKS, N_WORKERS, PER_TASK = 200_000, 100, 5
 # In a process of its own, whose peak memory owes nothing to the other files.
 READ = """
 import json, re, sys, time, warnings
+import pandas as pd
 from pathlib import Path
 from waum_sklearn import read_answers
 
@@ -29,7 +30,12 @@ except ValueError:
     n_answers = "refused"
 seconds = time.process_time() - start
 peak = int(re.search(r"VmHWM:\\s*(\\d+)", Path("/proc/self/status").read_text())[1])
-print(json.dumps({"answers": n_answers, "CPU s": seconds, "peak GB": peak / 1e6}))
+result = {"answers": n_answers, "CPU s": seconds, "peak GB": peak / 1e6}
+if sys.argv[1].endswith(("long.csv", "quoted.csv")):
+    start = time.process_time()
+    pd.read_csv(sys.argv[1], dtype=str)
+    result["x read_csv"] = seconds / (time.process_time() - start)
+print(json.dumps(result))
 """
 
 
@@ -62,6 +68,9 @@ def files(answers):
         return grid.pivot(index="worker", columns="task", values="label").add_prefix(
             "q"
         )
+
+    def with_texts():
+        return answers.assign(text="A text, about " + answers["task"])
 
     def ticks():
         boxes = pd.get_dummies(answers["label"], dtype=int)
@@ -109,6 +118,7 @@ def files(answers):
     nested = {"layout": "nested"}
     return {
         "long.csv": (answers.set_index("task").to_csv, {}),
+        "quoted.csv": (lambda path: with_texts().to_csv(path, index=False), {}),
         "long.parquet": (answers.to_parquet, {}),
         "long.jsonl": (lines(lambda: answers), {}),
         "long.json": (lambda path: answers.to_json(path, orient="records"), {}),

@@ -354,10 +354,9 @@ RATINGS = pd.DataFrame(np.random.default_rng(0).integers(1, 4, (3, 12)))
 
 
 @pytest.mark.parametrize("corner", ["", "who"])
-@pytest.mark.parametrize("layout", ["wide", "counts"])
-def test_rows_named_like_workers_are_a_survey(write, corner, layout):
+def test_rows_named_like_workers_are_a_survey(write, corner):
     coders = pd.Index(["Coder A", "Coder B", "Coder C"], name=corner)
-    _, message = outcome(path := write(csv(RATINGS.set_axis(coders))), layout=layout)
+    _, message = outcome(path := write(csv(RATINGS.set_axis(coders))), layout="wide")
     assert list(suggested(message)) == [{"layout": "survey"}]
     assert rows(path, layout="survey")[0] == ["0", "Coder A", str(RATINGS[0][0])]
 
@@ -379,6 +378,7 @@ def test_a_broken_pair_names_its_row(write, cell):
     ("workers", "beside"),
     [
         (["r1", "r2", "r3"], {"guess": WIDE["bo"]}),
+        (["Rater A", "Rater B", "Rater C"], {"batch": WIDE["bo"]}),
         (WORKERS, {"gold": WIDE["bo"]}),
         (WORKERS, {"median": WIDE["bo"]}),
         (WORKERS, {"source": [*"uuuvvv"]}),
@@ -390,6 +390,33 @@ def test_columns_that_are_not_alike_are_asked_about(write, workers, beside):
     with pytest.raises(ValueError, match=f"alike: see '{next(iter(beside))}'.*label="):
         read_answers(path, layout="wide")
     assert len(rows(path, layout="wide", label=workers)) == 18
+
+
+def test_workers_own_ids_are_alike_and_their_ratings_are_no_task_ids(write):
+    ids = ["A1XQ3", "AB7Z9K", "ATUVW"]
+    path = write(WIDE.set_axis(ids, axis=1).to_dict("index"), "a.json")
+    assert {row[1] for row in rows(path)} == {*ids}
+    assert len(rows(write("r1,r2,r3\n0.1,0.2,0.3\n0.4,0.5,0.7"), layout="wide")) == 6
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        {"train": LONG[:9].to_dict("records"), "test": LONG[9:].to_dict("records")},
+        [{"id": t, "history": [{"user": "u", "action": "open"}]} for t in GIVEN],
+    ],
+)
+def test_records_that_name_a_worker_need_not_be_a_tasks_answers(write, content):
+    with pytest.raises(ValueError, match="Complete the line"):
+        read_answers(write(content, "a.json"))
+
+
+def test_a_record_per_worker_whose_answers_name_their_tasks(write):
+    content = [
+        {"rater": w, "answers": [{"item": t, "label": WIDE[w][t]} for t in GIVEN]}
+        for w in WORKERS
+    ]
+    assert rows(write(content, "a.json"), layout="nested", task="answers.item") == ROWS
 
 
 def test_anonymous_answers_add_up_across_files_but_not_over_one_file(write):

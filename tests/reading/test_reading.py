@@ -102,6 +102,11 @@ def test_a_messy_file_reads_like_a_clean_one(write, variant):
     assert rows(write(AS_USERS_SAVE_IT[variant])) == ROWS
 
 
+def test_json_lines_may_end_in_any_way(write):
+    lines = pd.DataFrame(ROWS, columns=NAMES).to_json(orient="records", lines=True)
+    assert rows(write(lines.replace("\n", "\r"), "a.jsonl")) == ROWS
+
+
 def test_rows_above_the_header_that_may_be_data_are_reported(write):
     with pytest.warns(UserWarning, match="header of .* is row 2"):
         assert rows(write("t0,w0,dog\n" + CSV)) == ROWS
@@ -117,11 +122,15 @@ cells = st.text("ab0 ,;|\t\"'\n=é", min_size=1, max_size=6).map("x{}x".format)
 
 @pytest.mark.filterwarnings("ignore:.*(one worker|one task|twice|again|different lab)")
 @settings(max_examples=60, derandomize=True, deadline=None, database=None)
-@given(st.lists(st.tuples(cells, cells), min_size=1), st.sampled_from(",;\t|"))
-def test_any_ids_that_pandas_writes_come_back(tmp_path_factory, ids, separator):
+@given(
+    st.lists(st.tuples(cells, cells), min_size=1),
+    st.sampled_from(",;\t|"),
+    st.booleans(),
+)
+def test_any_ids_that_pandas_writes_come_back(tmp_path_factory, ids, separator, quotes):
     path = tmp_path_factory.getbasetemp() / "property.csv"
     frame = pd.DataFrame(ids, columns=NAMES[:2]).assign(label="a")
-    frame.to_csv(path, sep=separator, index=False)
+    frame.to_csv(path, sep=separator, index=False, quoting=int(quotes))
     assert rows(path) == frame.to_numpy().tolist()
 
 
@@ -261,6 +270,7 @@ def test_without_assignment_ids_only_repeats_across_files_count_once(write):
         ("a.csv", "task,worker,label,label\n1,2,3,4", "several columns named 'label'"),
         ("a.csv", CSV + "t,w,cat, big", "Row 7 .* more cells .* 'big'"),
         ("a.csv", CSV + 't,w,"cat\nu,w,"dog"\n', "from line 7 on.*stray quote"),
+        ("a.csv", CSV + 't,w,"big" cat\n', "from line 7 on.*stray quote"),
         ("a.csv", CSV + "t,,cat", "worker id is missing in rows 7"),
         ("a.csv", CSV + "1.23457E+17,w,cat", "lost their last digits"),
         ("a.sav", CSV, "Save it as .csv"),

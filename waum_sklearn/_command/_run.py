@@ -24,13 +24,14 @@ from ._changes import changes_table, describe_changes, earlier_labels
 from ._consensus_flags import listed_order, read_consensus
 from ._features import LearnedFeatures, learn_features
 from ._feedback import Review, named_workers, without_workers
+from ._inspect import digest
 from ._labeller import Labeller
 from ._model_file import MODEL, Model
 from ._notes import warnings_as_notes
 from ._options import RunOptions
 from ._result_folder import check_folder, is_input, write_results
 from ._results import check_format, describe_labels, result_tables, table_files
-from ._task_data import TaskData, describe_exports, digest, read_exports, read_task_data
+from ._task_data import TaskData, describe_exports, read_exports, read_task_data
 from ._wording import in_flags
 
 MAX_LABEL_LENGTH = 1_000

@@ -58,12 +58,6 @@ def describe_exports(exports: _reading.Exports, options: ReadOptions) -> str:
     return f"Read {len(exports.rows):,} answers from {files} ({columns})."
 
 
-def digest(exports: _reading.Exports, options: ReadOptions) -> str:
-    """Say what was read, with enough of it for a user to see a wrong reading."""
-    lines = _reading.describe_answers(exports.rows)
-    return "\n".join([describe_exports(exports, options), *lines])
-
-
 def _text_column(options: Options) -> str | None:
     """Give the column of the export that --texts names, unless it names a file."""
     if options.texts is None or os.path.isfile(options.texts):

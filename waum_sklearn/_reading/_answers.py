@@ -10,67 +10,37 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import union_categoricals
 
 from .._data._missing import MARKS_CHECKED
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import some, warn
-from ._cells import (
-    SUMMARY_ROW,
-    TICKS,
-    are_missing,
-    as_integer,
-    as_text,
-    categorical,
-    check_ids,
-    column_key,
-    distinct,
-    each,
-    printed,
-    respelled,
-    tidy_label,
-    to_text,
-)
-from ._checks import (
-    ROW_NUMBERS,
-    Origin,
-    check_items,
-    check_one_question,
-    common_inputs,
-    last_look,
-)
+from . import _cells, _checks, _tools
+from ._cells import as_any_text, as_text, distinct, respelled, stacked, tidy_label
+from ._checks import ROW_NUMBERS, Origin, common_inputs
 from ._columns import (
-    BY_CLASS,
+    BY_COLUMN,
     FILE,
     INPUT,
-    Field,
     Request,
     ShapeError,
     bare,
     find,
-    named_fields,
+    keyed_fields,
     spelled_like,
     starting,
 )
-from ._layouts import MAX_ANSWERS, Part, evident_layout, read_parts, spell_labels
+from ._layouts import Part, as_labels, read_parts
 from ._overview import LAYOUT_LINES, describe_columns
+from ._questions import read_each_question, yes_or_no
 from ._records import is_keyed
+from ._roles import recognised
 from ._tables import file_stem, read_table, reading, without_empty_rows
-from ._tools import (
-    ASSIGNMENT,
-    KNOWN,
-    LABEL_STUDIO,
-    SHOWN,
-    UPLOAD,
-    Tool,
-    flattened,
-    is_label_studio,
-    tool_of,
-)
+from ._tools import LABEL_STUDIO, flattened, is_label_studio
 
 AnyPath = str | PathLike[str]
 Columns = str | Iterable[str] | None
 
+_REJECTED = "rejected answers"
 _VOID = {
     "prediction": "predictions of a model that were turned into annotations",
     "draft": "answers that were never submitted",
@@ -189,7 +159,7 @@ def open_exports(
     """Read each file into a flat table, one at a time."""
     if not paths:
         raise ValueError("The list of files is empty. Give at least one export.")
-    known, pieces = [*KNOWN, *request.names], []
+    known, pieces = [*_tools.KNOWN, *request.names], []
     for path in paths:
         with reading(path):
             table = read_table(path, known, request.encoding, max_bytes=max_bytes)
@@ -230,29 +200,30 @@ def _read(
     for number, table in enumerate(tables):
         with reading(table.attrs["path"]):
             try:
-                rows, origin = _answers_of(table, request)
+                rows, origin = _answers_of(table, recognised(table, request))
             except ShapeError as error:
                 lines = [str(error), *describe_columns(table), *LAYOUT_LINES]
                 raise ShapeError("\n".join(lines)) from None
         files.append(rows.assign(file=number))
         origins.append(origin)
-    rows = _stacked(files)
-    if len(files) > 1 and all(origin.tool is LABEL_STUDIO for origin in origins):
+    rows = stacked(files)
+    if len(files) > 1 and all(
+        origin.request.tool is LABEL_STUDIO for origin in origins
+    ):
         rows = _one_name_each(rows, origins, request)
-    check_items(rows, origins, request)
+    _checks.check_items(rows, origins, request)
     rows = _without_void(_without_repeats(rows, origins))
     if request.allows_ticks:
-        rows = _yes_or_no(rows, request)
+        rows = yes_or_no(rows, request)
     if rows.empty:
         raise ValueError(
             f"There is no answer in {some([origin.path for origin in origins])}: every "
             f"row is rejected, or has nothing under {origins[0].columns['label']!r}. "
             "Check that this is the label column."
         )
-    if not request.question and "question" in rows:
-        check_one_question(rows, origins[0])
-        rows = rows.drop(columns="question")
-    for message in dict.fromkeys(last_look(rows, origins, request)):
+    if "asked" in rows:
+        _checks.check_one_question(rows, origins[0])
+    for message in dict.fromkeys(_checks.last_look(rows, origins, request)):
         warn(message)
     return rows, origins[0]
 
@@ -267,145 +238,94 @@ def _decoded(rows: pd.DataFrame, dtype: Any) -> pd.DataFrame:
     return table
 
 
-def _stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
-    """Join frames of categorical texts. A column that one lacks is empty there."""
-    if len(frames) == 1:
-        return frames[0]
-    columns = {}
-    for name in dict.fromkeys(name for frame in frames for name in frame):
-        parts = [
-            one[name]
-            if name in one
-            else categorical(np.zeros(len(one), int), [""], None)
-            for one in frames
-        ]
-        if isinstance(parts[0].dtype, pd.CategoricalDtype):
-            joined = union_categoricals(parts)
-            columns[name] = categorical(joined.codes, joined.categories, None).array
-        else:
-            columns[name] = np.concatenate(parts)
-    return pd.DataFrame(columns, frames[0].index.append([f.index for f in frames[1:]]))
-
-
 def _answers_of(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Origin]:
     """Give a row per answer, under the number or the key of its row in `table`."""
-    tool = tool_of(table, request.layout)
-    request = evident_layout(table, tool, request)
-    parts = [
-        _completed(table, tool, part, request)
-        for part in read_parts(table, tool, request)
-    ]
-    shared = parts[0].shared
-    ids = "its keys" if is_keyed(table) else ROW_NUMBERS
-    columns = {"task": ids, "worker": ids} | parts[0].sources
-    if request.worker == FILE:
-        columns["worker"] = "the file's name"
-    columns |= {r: "|".join(f.name for f in shared[r]) for r in shared if shared[r]}
-    if len(parts) > 1:
-        named = {role: "|".join(getattr(request, role)) for role in COLUMNS}
-        columns |= {role: name for role, name in named.items() if "*" in name}
-    if request.allows_ticks:
-        columns["question"] = (
-            "the classes" if request.question == BY_CLASS else "the columns"
-        )
-        columns["label"] = some(list(dict.fromkeys(p.sources["label"] for p in parts)))
-
+    read = read_each_question if request.question == BY_COLUMN else read_parts
+    parts = read(table, request)
+    for part in parts:
+        _complete(part, table, request)
+    columns = {
+        role: _summary([part.columns.get(role, name) for part in parts])
+        for role, name in parts[0].columns.items()
+    }
     if columns["task"] == ROW_NUMBERS and len(without_empty_rows(table)) < len(table):
         warn(
             f"The tasks of {table.attrs['path']} are its row numbers from 0, and each "
             "row of empty cells took a number. If those rows are no tasks, delete them."
         )
+    # An item may come twice in one assignment, where a question does not.
+    is_paired = any(len({p.columns[r] for p in parts}) > 1 for r in ("task", "worker"))
+    rows = stacked([p.rows.assign(place=n * is_paired) for n, p in enumerate(parts)])
+    rows = rows.sort_index(kind="stable")
 
-    inputs = {}
-    if all(part.shared.get("task") == shared.get("task", "") for part in parts):
-        shown = starting(table, INPUT) or spelled_like(table, *SHOWN)
-        if not {field.column for field in shared["task"]} & {*shown} - {"Input.id"}:
-            inputs = {f"shown:{column_key(bare(name))}": name for name in shown}
-    frames = [_rows_of(table, tool, part, request) for part in parts]
-    rows = _stacked([frame.assign(place=n) for n, frame in enumerate(frames)])
-    if len(parts) > 1:
-        rows = rows.sort_index(kind="stable")
-    if "question" in parts[0].answers and len({*distinct(rows["question"])}) == len(
-        parts
-    ):
-        rows["place"] = 0  # the question tells the answers apart, in any file
+    shown = starting(table, INPUT) or spelled_like(table, *_tools.SHOWN)
+    keys = [f"{name}." for name in columns["task"].split("|") if name != "Input.id"]
+    is_key = any(key.startswith(f"{name}.") for key in keys for name in shown)
+    if is_key or is_paired or request.layout == "survey" or not table.columns.is_unique:
+        shown = []
+    inputs = {f"shown:{_cells.column_key(bare(name))}": name for name in shown}
     for key, name in inputs.items():
-        cells = as_text(each(table.iloc[:, list(table).index(name)], printed))
-        rows[key] = respelled(cells, _without_upload).array[rows.index]
+        texts = as_any_text(table[name])
+        if request.tool is LABEL_STUDIO:
+            texts = respelled(texts, _without_upload)
+        rows[key] = texts.array[rows.index]
     rows.index = table.index[rows.index]
-    origin = Origin(table.attrs["path"], request.layout, tool, columns, inputs)
-    return _cleaned(rows, origin, request), origin
+    origin = Origin(table.attrs["path"], request, columns, inputs)
+    return _cleaned(rows, origin), origin
 
 
-def _completed(table: pd.DataFrame, tool: Tool, part: Part, request: Request) -> Part:
-    """Add the columns that say more of an answer than its task, worker and label."""
-    shared = {"text": named_fields(table, request.text, INPUT)} | part.shared
-    if "question" not in part.answers and request.question_columns:
-        shared["question"] = named_fields(table, request.question_columns, INPUT)
-    names = {} if request.question else {"question": (*tool.question, "question")}
-    if "worker" in shared:  # a row is someone's submission
-        names["assignment"] = (*tool.assignment, *ASSIGNMENT)
-        names["status"] = tool.status
-        names["gold"] = (tool.gold.format(bare(part.sources["label"])),)
-    used = {field.name for fields in shared.values() for field in fields}
-    for role, candidates in names.items():
-        name = find(table, *candidates)
-        if name and (role != "question" or name not in {*used, part.sources["label"]}):
-            shared[role] = [Field(name)]
-    return part._replace(shared=shared)
+def _summary(names: list[str]) -> str:
+    return some(list(dict.fromkeys(names))) if len(set(names)) > 1 else names[0]
 
 
-def _rows_of(
-    table: pd.DataFrame, tool: Tool, part: Part, request: Request
-) -> pd.DataFrame:
-    rows = part.answers.copy(deep=False)
-    for role, fields in part.shared.items():
-        if not fields:
-            continue
-        if role == "gold":
-            # Appen lists on several lines the answers that it accepts.
-            gold = spell_labels(fields[0].cells(table), tool, request)
-            texts = respelled(
-                gold, lambda text: "" if "\n" in text else tidy_label(text)
-            )
-        elif role == "question" and not request.question:
-            texts = as_text(each(fields[0].cells(table), printed))
-        else:
-            texts = _joined([as_text(field.cells(table)) for field in fields])
-        rows[role] = texts.array[rows.index]
+def _complete(part: Part, table: pd.DataFrame, request: Request) -> None:
+    """Add the roles that the layout left open, and what a tool says of an answer."""
+    rows, columns, tool = part.rows, part.columns, request.tool
     if request.worker == FILE:
-        name = to_text(file_stem(Path(table.attrs["path"])))
-        rows["worker"] = categorical(np.zeros(len(rows), int), [name], None).array
+        name = _cells.to_text(file_stem(Path(table.attrs["path"])))
+        rows["worker"] = _cells.constant(name, len(rows))
+        columns["worker"] = "the file's name"
     for role in {"task", "worker"} - {*rows}:
         ids = table.index if is_keyed(table) else np.arange(len(table))
         rows[role] = as_text(pd.Series(ids)).array[rows.index]
-    return rows
+        columns[role] = "its keys" if is_keyed(table) else ROW_NUMBERS
+    part.add("text", table, keyed_fields(table, request.text))
+    if "question" not in rows:
+        part.add("question", table, keyed_fields(table, request.question_columns))
 
-
-def _joined(parts: list[pd.Series]) -> pd.Series:
-    """Make one key of several columns. If one is blank, so is the key."""
-    if len(parts) == 1:
-        return parts[0]
-    rows = zip(*(part.tolist() for part in parts), strict=True)
-    return as_text(
-        pd.Series(["|".join(r) if all(r) else "" for r in rows], dtype=object)
-    )
+    names = {} if request.question_columns else {"asked": (*tool.question, "question")}
+    if request.layout in ("long", "survey"):  # a row is someone's submission
+        names["assignment"] = (*tool.assignment, *_tools.ASSIGNMENT)
+        names["status"] = tool.status
+    used = {name for role in COLUMNS for name in columns[role].split("|")}
+    for role, candidates in names.items():
+        column = find(table, *candidates)
+        if column and (role != "asked" or column not in used):
+            rows[role], columns[role] = (
+                as_any_text(table[column]).array[rows.index],
+                column,
+            )
+    if column := find(table, tool.gold.format(bare(columns["label"]))):
+        # Appen lists on several lines the answers that it accepts.
+        gold = as_labels(table[column], request)
+        gold = respelled(gold, lambda text: "" if "\n" in text else tidy_label(text))
+        rows["gold"], columns["gold"] = gold.array[rows.index], column
 
 
 def _without_upload(text: str) -> str:
-    return UPLOAD.sub("", text) if "upload/" in text else text
+    return _tools.UPLOAD.sub("", text) if "upload/" in text else text
 
 
-def _cleaned(rows: pd.DataFrame, origin: Origin, request: Request) -> pd.DataFrame:
+def _cleaned(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
     """Leave out what is no answer, and check the ids of the rest."""
-    tool, columns = origin.tool, origin.columns
+    request, tool, columns = origin.request, origin.request.tool, origin.columns
     rows["label"] = labels = respelled(rows["label"], tidy_label)
     # pandas writes 1.0 for 1 in the columns that have gaps.
     is_one_column = request.layout == "long" and not rows["place"].any()
     if not is_one_column and any(map(str.isdecimal, labels.cat.categories)):
-        rows["label"] = respelled(labels, as_integer)
+        rows["label"] = respelled(labels, _cells.as_integer)
     if request.layout != "counts" and request.missing:
-        rows = rows[~are_missing(rows["label"], request.missing)]
+        rows = rows[~_cells.are_missing(rows["label"], request.missing)]
     if "status" in rows:
         # Where Prodigy's buttons are the answer, "reject" means "no".
         void = tool.void[:1] if columns["status"] == columns["label"] else tool.void
@@ -433,7 +353,11 @@ def _cleaned(rows: pd.DataFrame, origin: Origin, request: Request) -> pd.DataFra
         )
         rows = rows[~by_model]
     ids = rows["worker" if request.layout == "survey" else "task"]
-    if request.layout != "long" and len(ids) and SUMMARY_ROW.fullmatch(ids.iloc[-1]):
+    if (
+        request.layout != "long"
+        and len(ids)
+        and _cells.SUMMARY_ROW.fullmatch(ids.iloc[-1])
+    ):
         warn(
             f"Left out row {rows.index[-1]} of {origin.path}, {ids.iloc[-1]!r}, which "
             "seems to sum up the others. If it does not, move it up."
@@ -442,7 +366,7 @@ def _cleaned(rows: pd.DataFrame, origin: Origin, request: Request) -> pd.DataFra
     if request.worker == FILE:
         rows = rows.assign(task=respelled(rows["task"], _without_upload).array)
     for role in ("task", "worker", *["question"] * bool(request.question_columns)):
-        check_ids(rows[role], role)
+        _cells.check_ids(rows[role], role)
     return rows
 
 
@@ -453,34 +377,32 @@ def _one_name_each(
     if "assignment" not in rows or request.worker == FILE:
         return rows
     shown = common_inputs(origins)
-    same = rows[rows["assignment"] != ""].groupby(["assignment", *shown], observed=True)
+    annotation, files = (
+        _group_numbers(rows, ["assignment", *shown]),
+        rows["file"].values,
+    )
     for role in ("worker", "task") if shown else ("worker",):
-        names = same[role].agg(["first", "last"]).astype(object).drop_duplicates()
+        names = rows[role].astype(object)
+        last = names.groupby(annotation).transform("last")
+        differs = (last != names) & (rows["assignment"] != "")
         if role == "worker":  # JSON has a number where CSV has an address
-            names = names[
-                names["first"].str.isdecimal() != names["last"].str.isdecimal()
-            ]
-        new = dict(names.to_numpy())
-        is_earlier = rows["file"] < len(origins) - 1
-        texts = rows[role].astype(object)
-        renamed = texts.mask(is_earlier & texts.isin(new), texts.map(new))
-        rows = rows.assign(**{role: as_text(renamed).array})
+            differs &= last.str.isdecimal() != names.str.isdecimal()
+        new = last.where(differs).groupby([files, names.values]).transform("first")
+        rows = rows.assign(**{role: as_text(new.where(new.notna(), names)).array})
     return rows
 
 
 def _without_repeats(rows: pd.DataFrame, origins: list[Origin]) -> pd.DataFrame:
     """Keep the last version of an answer that was exported again."""
     is_anonymous = any(origin.columns["worker"] == ANONYMOUS for origin in origins)
-    key = ["task", "worker", *rows.columns.intersection(["question"])]
+    key = ["task", "worker", *rows.columns.intersection(["question", "asked"])]
     if "assignment" in rows and not is_anonymous and (rows["assignment"] != "").all():
         answer = _group_numbers(rows, [*key, "assignment", "place"])
     elif len(origins) > 1:
         # Within one file, a worker may really have given the same answer twice, and
         # anonymous answers are the same only if their file is.
         key += ["label", *common_inputs(origins)]
-        paths = pd.factorize(pd.Series([str(Path(o.path).resolve()) for o in origins]))[
-            0
-        ]
+        paths = np.array([hash(Path(origin.path).resolve()) for origin in origins])
         numbered = rows.assign(
             repeat=rows.groupby([*key, "file"], observed=True).cumcount().to_numpy(),
             source=(rows["worker"] == ANONYMOUS).to_numpy() * paths[rows["file"]],
@@ -507,45 +429,7 @@ def _group_numbers(rows: pd.DataFrame, key: list[str]) -> np.ndarray:
 def _without_void(rows: pd.DataFrame) -> pd.DataFrame:
     if "status" not in rows or not (is_void := rows["status"] != "").any():
         return rows
-    kinds = respelled(
-        rows["status"][is_void], lambda s: _VOID.get(s, "rejected answers")
-    )
+    kinds = respelled(rows["status"][is_void], lambda s: _VOID.get(s, _REJECTED))
     for kind in distinct(kinds):
         warn(f"Left out {(kinds == kind).sum():,} {kind}, of {len(rows):,}.")
     return rows[~is_void]
-
-
-def _yes_or_no(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
-    """Turn each question whose answers tick classes into a question per class."""
-    rows = rows.assign(order=np.arange(len(rows)))
-    if request.question == BY_CLASS:
-        groups = [("", rows)]
-    else:
-        groups = list(rows.groupby("question", observed=True, sort=False))
-    parts, n_answers = [], 0
-    for question, group in groups:
-        labels = distinct(group["label"])
-        if question and not any(TICKS in label for label in labels):
-            parts.append(group[group["label"] != ""])
-            continue
-        classes = sorted({one for label in labels for one in label.split(TICKS)} - {""})
-        if (n_answers := n_answers + len(group) * len(classes)) > MAX_ANSWERS:
-            raise ValueError(
-                f"The {len(classes):,} classes, such as {some(classes)}, would make "
-                f"over {MAX_ANSWERS:,} answers, which is the limit. If they are free "
-                "text, name other columns with label=."
-            )
-        part = group.iloc[np.repeat(np.arange(len(group)), len(classes))].copy()
-        which = np.tile(np.arange(len(classes)), len(group))
-        names = [f"{question}.{one}" if question else one for one in classes]
-        part["question"] = categorical(which, names, None).array
-        for role in part.columns.intersection(["label", "gold"]):
-            texts = part[role].cat
-            ticks = [text.split(TICKS) for text in texts.categories]
-            table = np.array([np.isin(classes, one) for one in ticks], int)
-            if role == "gold":  # where an empty cell is not known, and no "no"
-                table[texts.categories == ""] = 2
-            codes = table[texts.codes, which]
-            part[role] = categorical(codes, ["no", "yes", ""], None).array
-        parts.append(part)
-    return _stacked(parts or [rows]).sort_values("order", kind="stable")

@@ -12,7 +12,7 @@ from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import some, warn
 from ._cells import PACKED, SPREADSHEET_ERRORS, column_key, distinct, look_alikes
 from ._columns import FILE, Request, bare
-from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK, Tool
+from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK
 
 ROW_NUMBERS = "row numbers"
 
@@ -28,8 +28,7 @@ class Origin(NamedTuple):
     """How the answers of one file were read."""
 
     path: str
-    layout: str
-    tool: Tool
+    request: Request  # with its tool and its layout
     columns: dict[str, str]  # where each role is from
     inputs: dict[str, str]  # the file's name for each column of what workers were shown
 
@@ -41,7 +40,7 @@ def common_inputs(origins: list[Origin]) -> list[str]:
 
 def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> None:
     """Notice several items under one id, and one item under several."""
-    tool, keys = origins[0].tool, common_inputs(origins)
+    tool, keys = origins[0].request.tool, common_inputs(origins)
     if not keys or (len(origins) == 1 and tool is not MTURK):
         return
     shown = rows.groupby(keys, observed=True).ngroup().to_numpy()
@@ -71,12 +70,13 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
 
 def check_one_question(rows: pd.DataFrame, origin: Origin) -> None:
     """Refuse to pool the answers to different questions about a task."""
-    asked = rows[rows["question"] != ""]
-    if len(tasks := _with_several(asked, "task", "question")):
-        column = origin.columns.get("question", "question")
+    asked = rows[rows["asked"] != ""]
+    if len(tasks := _with_several(asked, "task", "asked")):
+        column = origin.columns.get("asked", "question")
         raise ValueError(
             f"The tasks {some(tasks)} have answers to several questions, under "
-            f"{column!r}. To keep them apart, give {Request(question=(column,))}."
+            f"{column!r}. To keep them apart, give {Request(question=(column,))}, "
+            "or list it in task=."
         )
 
 
@@ -94,8 +94,8 @@ def last_look(
     if len(rows) >= _FEW_ANSWERS:
         signs = list(_about_size(rows, tasks, classes))
         if workers != [ANONYMOUS]:
-            signs[:0] = _about_workers(rows, workers, classes, origins[0], request)
-        if origins[0].layout != "long":
+            signs[:0] = _about_workers(rows, workers, classes, origins[0])
+        if origins[0].request.layout != "long":
             signs += _about_layout(rows, tasks, workers, classes, origins[0])
         if signs:
             yield " ".join(signs)
@@ -106,16 +106,12 @@ def last_look(
 
 
 def _about_workers(
-    rows: pd.DataFrame,
-    workers: list[str],
-    classes: list[str],
-    origin: Origin,
-    request: Request,
+    rows: pd.DataFrame, workers: list[str], classes: list[str], origin: Origin
 ) -> Iterator[str]:
     if len(workers) == 1:
         cure = (
             "Give each worker's file a name of its own, and read them together."
-            if request.worker == FILE
+            if origin.request.worker == FILE
             else "If the workers are in another column, name it with worker=; if each "
             'has a file, read them together with worker="@file".'
         )
@@ -178,33 +174,22 @@ def _about_layout(
     classes: list[str],
     origin: Origin,
 ) -> Iterator[str]:
-    layout, columns = origin.layout, origin.columns["label"]
+    layout, columns = origin.request.layout, origin.columns["label"]
     if layout == "counts" and LIKE_WORKER.match(columns.lstrip("'")):
         yield (
             f"The columns {columns} are named like workers. If each worker has "
             'a column, give layout="wide".'
         )
-    if layout == "counts":
-        # Users may be what is labelled, so the classes must look like tasks too.
-        is_across = len(tasks) < len(classes) or all(map(str.isdecimal, classes))
-        is_swapped = is_across and _are_like(LIKE_WORKER, tasks)
-        is_swapped = is_swapped and rows["task"].cat.codes.value_counts().nunique() > 1
-    else:
-        is_swapped = _are_like(_LIKE_TASK, workers) or (
-            _are_like(LIKE_WORKER, tasks)
-            and workers != [ANONYMOUS]
-            and not _are_like(LIKE_WORKER, workers)
-        )
+    # Users may be what is labelled, and then counts do not say who voted.
+    are_workers = _are_like(LIKE_WORKER, tasks) and workers != [ANONYMOUS]
+    is_swapped = _are_like(_LIKE_TASK, workers) or (
+        are_workers and not _are_like(LIKE_WORKER, workers)
+    )
     if is_swapped and not _are_like(_LIKE_TASK, tasks):
         yield (
             f"The tasks are {some(tasks[:3])} and the workers {some(workers[:3])}. If "
             "it is the other way round, give "
             f"{Request('wide' if layout == 'survey' else 'survey')}."
-        )
-    if layout != "survey" and (groups := _apart(rows)):
-        yield (
-            f"The workers {some(groups[0])} never give a label that {some(groups[1])} "
-            "give. If they are not all workers, name the right columns with label=."
         )
     are_numbers = all(re.fullmatch(r"\d+(\.\d+)?", name) for name in classes)
     if are_numbers and len(tasks) >= _FEW_ANSWERS and len(classes) > 1:
@@ -217,19 +202,6 @@ def _about_layout(
                 f"{some(workers)} were classes with their votes. If they are, give "
                 'layout="counts".'
             )
-
-
-def _apart(rows: pd.DataFrame) -> list[list[str]]:
-    """Split off the workers with no label in common with the first, if many answer."""
-    worker, label = (rows[role].cat.codes.to_numpy() for role in ("worker", "label"))
-    linked = worker == np.bincount(worker).argmax()
-    for _ in range(10):  # a crowd is joined up after one round or two
-        before, linked = linked, np.isin(worker, worker[np.isin(label, label[linked])])
-        if (linked == before).all():
-            break
-    if len(rows) < 2 * _FEW_ANSWERS or not 0.1 < linked.mean() <= 0.8:
-        return []
-    return [distinct(rows["worker"][side]) for side in (linked, ~linked)]
 
 
 def _are_like(pattern: re.Pattern[str], names: list[str]) -> bool:
@@ -291,7 +263,9 @@ def _about_files(
     labels = [origin.columns["label"] for origin in origins]
     questions = {column_key(bare(name)): name for name in labels}
     questions.pop("label", None)  # it may hold the answers to any question
-    is_named = origins[0].layout in ("long", "nested") and not request.allows_ticks
+    is_named = (
+        origins[0].request.layout in ("long", "nested") and not request.allows_ticks
+    )
     if len(questions) > 1 and is_named:
         yield (
             f"The files have their labels under {some(list(questions.values()))}, and "

@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from ._cells import column_key, each, to_text
-from ._values import as_pattern, reach, unpacked, values_of
+from ._cells import as_pattern, column_key, each, reach, to_text, unpacked, values_of
 
 LAYOUTS = ("long", "wide", "survey", "counts", "nested")
 FILE = ("@file",)  # as the worker: the name of each file
@@ -24,6 +23,27 @@ HEAD_ROWS = 1_000  # those that show what kind of cells a column has
 _NAMES_SHOWN = 30
 
 Names = tuple[str, ...]
+
+
+class Tool(NamedTuple):
+    """The columns of a tool's export. Of several names, the first one there counts."""
+
+    marks: Names = ()  # any of these shows that the export is this tool's
+    task: Names = ()
+    worker: Names = ()
+    label: Names = ()
+    assignment: Names = ()  # the id of one worker's submission
+    status: Names = ()
+    void: Names = ()  # the statuses of answers that do not count
+    question: Names = ()  # tells apart several questions about one task
+    gold: str = "GOLDEN:{}"  # the column of known answers to the question {}
+    own: Names = ()  # other columns that hold no answer
+    joint: str = ""  # what stands between the ticked classes of one answer
+    bare_inputs: bool = False  # uploaded columns may have any name, even "label"
+    omits_unasked: bool = False  # a question that was not shown has no cell
+
+
+ANY_OTHER = Tool()
 
 
 @dataclass(frozen=True)
@@ -39,7 +59,7 @@ class Request:
     encoding: str = "utf-8"
     text: Names = ()  # the command's column of texts
     classes: Names = ()  # those that the command's scale lists
-    is_item: bool = False  # it is about one of several items, or workers, of a row
+    tool: Tool = ANY_OTHER  # that wrote the file at hand, once it is recognised
 
     @classmethod
     def checked(cls, layout: str, encoding: str, **names: Any) -> "Request":
@@ -83,7 +103,7 @@ class Request:
             one.name: value[0] if len(value) == 1 else value
             for one in fields(self)
             if (value := getattr(self, one.name)) != one.default
-            and one.name not in ("text", "classes", "is_item")
+            and one.name not in ("text", "classes", "tool")
         }
         return ", ".join(
             f"{name}={json.dumps(value, ensure_ascii=False)}"
@@ -146,6 +166,11 @@ class Field(NamedTuple):
         items = (one for v in values for one in (v if isinstance(v, list) else [v]))
         keys = (str(key) for item in items if isinstance(item, dict) for key in item)
         return list(dict.fromkeys(keys))
+
+    def separator(self, table: pd.DataFrame) -> str:
+        """Give the mark that joins the items in the text of the cells."""
+        texts = "".join(cell for cell in self.sample(table) if isinstance(cell, str))
+        return next((mark for mark in ",;|" if mark in texts), ",")
 
     def holds_several(self, table: pd.DataFrame) -> bool:
         """Tell whether the cells are lists or objects of several values."""
@@ -250,12 +275,17 @@ def matching(table: pd.DataFrame, name: str, prefixes: Names = ()) -> dict[str, 
     return {}
 
 
-def named_fields(table: pd.DataFrame, names: Names, prefixes: Names) -> list[Field]:
-    """Give the fields that a list of names and patterns stands for."""
-    found: list[Field] = []
+def keyed_fields(
+    table: pd.DataFrame, names: Iterable[str], prefixes: Names = INPUT + OUTPUT
+) -> dict[Field, str]:
+    """Give the fields that names and patterns stand for, by name or by their ``*``."""
+    found: dict[Field, str] = {}
     for name in names:
         matches = matching(table, name, prefixes) if is_pattern(table, name) else {}
-        found += matches.values() or [require_field(table, name, prefixes)]
+        found |= {field: to_text(star) or field.name for star, field in matches.items()}
+        if not matches:
+            field = require_field(table, name, prefixes)
+            found[field] = name if len(field.name) > len(name) else field.name
     return found
 
 

@@ -1,6 +1,7 @@
 """Find a table in rows of cells, such as those of a delimited text file."""
 
 import csv
+from codecs import BOM_UTF8
 from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from io import BytesIO, TextIOWrapper
@@ -64,9 +65,18 @@ def read_delimited(
 
 
 def _even_widths(content: bytes, separator: str) -> np.ndarray | None:
-    """Count the cells of each line quickly, if there is no quote and no odd line."""
+    """Count the cells of each line quickly, if no line and no quote is unusual."""
     others = bytes(set(range(256)) - set(f'{separator}"\r\n\0'.encode()))
-    marks = content.rstrip(b"\r\n").translate(None, others)
+    content = content.removeprefix(BOM_UTF8).rstrip(b"\r\n")
+    marks = content.translate(None, others)
+    if b'"' in marks:  # each must open a cell, close one, or be doubled
+        codes = np.frombuffer(content + b"\n", np.uint8)
+        quotes = np.flatnonzero(codes == ord('"'))
+        beside = codes[quotes[::2] - 1].tobytes() + codes[quotes[1::2] + 1].tobytes()
+        if len(quotes) % 2 or beside.translate(None, f'{separator}"\r\n'.encode()):
+            return None
+        is_quote = (codes := np.frombuffer(marks, np.uint8)) == ord('"')
+        marks = codes[~(is_quote | np.logical_xor.accumulate(is_quote))].tobytes()
     first = marks[: marks.find(b"\n") + 1]
     ending = first.lstrip(separator.encode())
     n_lines = marks.count(b"\n") + 1

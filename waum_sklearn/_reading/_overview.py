@@ -1,4 +1,4 @@
-"""Show what a file has and what was read from it, in a few lines of text."""
+"""Show the columns of a table, in a few lines of text."""
 
 import re
 from collections import defaultdict
@@ -7,11 +7,10 @@ from typing import Any
 
 import pandas as pd
 
-from ._cells import to_text
+from ._cells import to_text, unpacked, values_of
 from ._columns import Field
 from ._roles import own_columns
 from ._tools import tool_of
-from ._values import unpacked, values_of
 
 # Nothing here names a column, so none of it can be taken for a reading that was tried.
 LAYOUT_LINES = (
@@ -77,15 +76,16 @@ def _leaves(table: pd.DataFrame, field: Field) -> list[Field]:
 
 def _example(value: Any) -> str:
     if not isinstance(value, list | dict):
-        return _quoted(to_text(value))
+        return quoted(to_text(value))
     items = [_example(item) for item in list(values_of(value))[:3]]
     if isinstance(value, dict):
-        items = [f"{_quoted(str(k))}: {v}" for k, v in zip(value, items, strict=False)]
+        items = [f"{quoted(str(k))}: {v}" for k, v in zip(value, items, strict=False)]
     inside = ", ".join(items + ["..."] * (len(value) > 3))
     return f"{{{inside}}}" if isinstance(value, dict) else f"[{inside}]"
 
 
-def _quoted(text: str, width: int = 24) -> str:
+def quoted(text: str, width: int = 24) -> str:
+    """Show the start of a text, on one line."""
     return repr(text if len(text) <= width else f"{text[: width - 3]}...")
 
 
@@ -97,45 +97,3 @@ def _fitted(start: str, items: list[str], n_most: int = 5) -> str:
             return f"{line}, ..."
         line += f", {item}"
     return line
-
-
-def describe_answers(rows: pd.DataFrame) -> Iterator[str]:
-    """Count the tasks, the workers and the classes, and show the first answers."""
-    roles = [role for role in ("task", "question", "worker", "label") if role in rows]
-    key = roles[:-2]
-    sizes = (
-        rows.value_counts(key, sort=False) if key[1:] else rows["task"].value_counts()
-    )
-    low, high = sizes.min(), sizes.max()
-    per_task = (
-        f"{low:,}"
-        if low == high
-        else f"{low:,} to {high:,} (median {sizes.median():g})"
-    )
-    n_tasks = rows["task"].nunique() if key[1:] else len(sizes)
-    yield (
-        f"  {n_tasks:,} tasks, {rows['worker'].nunique():,} workers; answers per "
-        f"{' and '.join(key)}: {per_task}"
-    )
-    if "question" in rows:
-        questions = list(rows.groupby("question", sort=False)["label"])
-        yield f"  {len(questions):,} questions:"
-        for question, labels in questions[:20]:
-            yield _classes(f"    {_quoted(question, 40)}, ", labels)
-        yield from [f"    and {len(questions) - 20:,} more"] * (len(questions) > 20)
-    else:
-        yield _classes("  ", rows["label"])
-    first = [
-        roles,
-        *([_quoted(text) for text in row] for row in rows[roles][:3].to_numpy()),
-    ]
-    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
-    for row in first:
-        yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
-
-
-def _classes(start: str, labels: pd.Series) -> str:
-    counts = labels.value_counts()
-    items = [f"{_quoted(name)} {count:,}" for name, count in counts[:12].items()]
-    rest = f" and {len(counts) - 12:,} more" * (len(counts) > 12)
-    return f"{start}{len(counts):,} classes: {', '.join(items)}{rest}"

@@ -10,10 +10,9 @@ from typing import Any
 import pandas as pd
 
 from .._utils._extras import import_extra
-from ._cells import column_key, objects
-from ._values import decode_json
+from ._cells import column_key, decode_json, objects
 
-MAX_CELLS = 200_000_000
+MAX_CELLS = 100_000_000
 
 _WRAPPERS = ("data", "records", "rows", "items", "examples", "results", "instances")
 _SPLIT = {"columns", "index", "data"}  # the keys of pandas' orient="split"
@@ -74,7 +73,7 @@ def is_keyed(table: pd.DataFrame) -> bool:
 
 
 def _lines(path: Path, text: str) -> list[Record]:
-    lines = text.split("\n")
+    lines = re.split(r"\r\n?|\n", text) if "\r" in text else text.split("\n")
     filled = list(filter(str.strip, lines))
     try:  # at once, which takes half the time
         records = decode_json(f"[{','.join(filled)}]")

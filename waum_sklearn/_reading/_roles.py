@@ -2,40 +2,37 @@
 
 import re
 from collections.abc import Collection
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
 import pandas as pd
 
-from ._cells import as_integer, as_number, column_key, plain_spelling, to_text
+from .._utils._messages import some
+from . import _cells, _tools
+from ._cells import as_integer, as_number, column_key, to_text, unpacked, values_of
 from ._columns import (
+    ANY_OTHER,
+    FILE,
     HEAD_ROWS,
     INPUT,
     OUTPUT,
     Field,
+    NoColumnError,
     Request,
+    ShapeError,
+    Tool,
     find,
+    find_field,
+    is_pattern,
     is_unnamed,
+    keyed_fields,
+    matching,
     spelled_like,
     starting,
 )
 from ._records import is_keyed
-from ._tools import (
-    CONTENT,
-    KNOWN,
-    LABEL_STUDIO,
-    LIKE_ID,
-    LIKE_WORKER,
-    OTHER_TASKS,
-    OTHER_WORKERS,
-    REMARKS,
-    TASK,
-    TASK_NAMES,
-    TRUTH,
-    WORKER,
-    Tool,
-)
-from ._values import unpacked, values_of
+from ._tools import CONTENT, LIKE_ID, LIKE_WORKER, REMARKS, TASK_NAMES, TRUTH
 
 # Words that say of a column that it is neither a worker, nor a task, nor a class.
 _SUMMARY = re.compile(
@@ -54,26 +51,138 @@ _LISTS_OF_LABELS = re.compile(
 )
 _WORKER_IDS = re.compile(rf"_?({LIKE_WORKER.pattern})s?[\W_]*(id|name)?s?", re.I)
 _OTHER_ROLES = set(map(column_key, (*TASK_NAMES, *CONTENT, *REMARKS, "id")))
+_MAX_DEPTH = 6
 _FEW_ROWS = 8  # fewer may fit any rule by chance
+
+
+def recognised(table: pd.DataFrame, request: Request) -> Request:
+    """Add the tool that wrote `table`, and the layout of JSON that allows only one."""
+    request = replace(request, tool=_tools.tool_of(table, request.layout))
+    if request.layout == "wide" and request.label and "*" in "".join(request.worker):
+        return replace(request, layout="long")  # pairs of columns, in either
+    if request.layout not in ("long", "nested") or request.worker or request.label:
+        return request
+    if request.tool is not ANY_OTHER or worker_columns(table, ANY_OTHER):
+        return request
+    if len(signed := _signed_records(table)) == 1:
+        keys = _record_keys(table, signed[0])
+        names = [signed[0].name, *(f"{key}s" for key in keys)]
+        has_tasks = {*map(column_key, keys)} & {*map(column_key, TASK_NAMES)}
+        if any(map(_LISTS_OF_LABELS.search, names)) and not has_tasks:
+            return replace(request, layout="nested")
+    if is_keyed(table) and not (request.task or table.attrs.get("by_column")):
+        is_one_cell = (
+            list(table) == ["label"] and not signed and Field("label").keys(table)
+        )
+        if is_one_cell or not _lists_of_labels(table):  # {task: {worker: label}}
+            return replace(request, layout="wide")
+    return request
+
+
+def long_fields(
+    table: pd.DataFrame, request: Request, is_item: bool
+) -> tuple[list[Field], list[Field], dict[Field, str]]:
+    """Find the task, the worker and the label, or name all that are missing at once.
+
+    Several fields for the label are boxes, each with its class.
+    """
+    gaps: dict[str, list[str]] = {}
+    misspelt: list[str] = []
+
+    def fields(role: str, candidates: list[str]) -> dict[Field, str]:
+        names = getattr(request, role) or candidates
+        if names is candidates and len(names) != 1:
+            gaps[role] = candidates
+            return {}
+        if role == "label" and len(names) == 1 and not is_pattern(table, names[0]):
+            options = [f"{names[0]}.*"]  # the radio buttons of a question
+            if not find_field(table, names[0], OUTPUT) and matching(
+                table, options[0], OUTPUT
+            ):
+                names = options
+        try:
+            return keyed_fields(
+                table, names, OUTPUT if role == "label" else INPUT + OUTPUT
+            )
+        except NoColumnError as error:
+            misspelt.extend(error.names)
+            return {}
+
+    tool, tasks = request.tool, task_columns(table, request.tool)
+    # In one worker's file a row is a task, so that its number or its id will do.
+    has_ids = is_keyed(table) or find(table, "id") or table.shape[1] == 1
+    is_own_file = request.worker == FILE and has_ids and not tasks
+    if not request.task and (is_item or is_own_file):
+        task = list(map(Field, _id_columns(table, tool)))
+    else:
+        task = list(fields("task", tasks))
+    worker = (
+        []
+        if request.worker == FILE
+        else [*fields("worker", worker_columns(table, tool))]
+    )
+    taken = [field.name for field in task + worker]
+    labels = fields("label", [] if request.label else label_columns(table, tool, taken))
+    if gaps:
+        unknown = f"There is no column {some(misspelt)}. " if misspelt else ""
+        raise ShapeError(unknown + _describe_gaps(table, tool, gaps))
+    if misspelt:
+        raise NoColumnError(table, misspelt)
+    boxes = {field: name for field, name in labels.items() if field.name not in taken}
+    if not boxes or set(task) & set(worker):
+        raise ShapeError(
+            "The task, the worker and the label need a column each, but they would "
+            f"be {some([*taken, *labels.values()])}."
+        )
+    return task, worker, boxes
+
+
+def _describe_gaps(table: pd.DataFrame, tool: Tool, gaps: dict[str, list[str]]) -> str:
+    """Say of each role that no column, or that several, could have it."""
+    labels = gaps.get("label", [])
+    if labels and len(gaps) > 1 and not is_export(table, tool):
+        gaps["label"] = labels = []  # any column could be
+    absent = ", nor like the ".join(role for role in gaps if not gaps[role])
+    said = [f"There is no column that looks like the {absent}."] if absent else []
+    for role in filter(gaps.get, gaps):
+        said.append(
+            f"Several columns could be the {role}: {some(gaps[role])}. Name one with "
+            f"{role}=."
+        )
+    inputs = " ".join(starting(table, INPUT))
+    numbers = (re.search(r"\d+", name) for name in labels)
+    are_items = [bool(number and number[0] in inputs) for number in numbers]
+    if any(are_items):
+        said.append("If a row has several items, pair them with * in task= and label=.")
+    if is_export(table, tool) and not all(are_items):
+        said.append('To read them all as questions, give question="@column".')
+    return " ".join(said)
+
+
+def is_export(table: pd.DataFrame, tool: Tool) -> bool:
+    """Tell whether a tool has set the questions apart from the other columns."""
+    return tool is not ANY_OTHER or bool(starting(table, OUTPUT))
 
 
 def worker_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
     """List the columns whose name says that they have the worker of a row."""
-    if sure := find(table, *tool.worker, *WORKER):
+    if sure := find(table, *tool.worker, *_tools.WORKER):
         return [sure]
-    return next(filter(None, (spelled_like(table, *one) for one in OTHER_WORKERS)), [])
+    return next(
+        filter(None, (spelled_like(table, *one) for one in _tools.OTHER_WORKERS)), []
+    )
 
 
 def task_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
     """List the columns whose name says that they have the task of an answer."""
     if own := find(table, *tool.task):  # elsewhere, "id" may well number the answers
-        if tool is LABEL_STUDIO and _are_uploaded_ids(table):
+        if tool is _tools.LABEL_STUDIO and _are_uploaded_ids(table):
             own = "Input.id"
         return [own, *(spelled_like(table, "task") if tool.bare_inputs else [])]
-    if sure := find(table, *TASK):
+    if sure := find(table, *_tools.TASK):
         return [sure]
     inputs = [name for name in starting(table, INPUT) if not TRUTH.search(name)]
-    ranks = (spelled_like(table, *names) for names in OTHER_TASKS)
+    ranks = (spelled_like(table, *names) for names in _tools.OTHER_TASKS)
     return next(filter(None, ranks), inputs)
 
 
@@ -91,7 +200,7 @@ def label_columns(table: pd.DataFrame, tool: Tool, taken: Collection[str]) -> li
     if own := find(table, *tool.label):
         return [own]
     own_names = (*tool.own, *tool.status, *tool.question, *tool.worker, *tool.task)
-    named = spelled_like(table, *own_names, *KNOWN, *CONTENT, *REMARKS)
+    named = spelled_like(table, *own_names, *_tools.KNOWN, *CONTENT, *REMARKS)
     claimed = {*taken, *named, *starting(table, (*INPUT, "GOLDEN:", "_"))}
     others = [
         name
@@ -121,80 +230,99 @@ def is_radio_button(table: pd.DataFrame, name: str) -> bool:
     return bool(values) and values <= {"true", "false"} and not name.endswith(".on")
 
 
-def id_columns(
-    table: pd.DataFrame, tool: Tool, answers: Collection[str] = ()
-) -> list[str]:
-    """List the column, if any, that is named as the id of a row that is a task."""
-    known = spelled_like(table, *tool.task, *TASK_NAMES, "id")
-    alike = [n for n in table if LIKE_ID.search(n) and not LIKE_WORKER.search(n)]
-    known = [name for name in known if name not in answers]
-    return (
-        _first_unique(table, [*known, *alike], answers) or known[: not is_keyed(table)]
-    )
-
-
-def _first_unique(
-    table: pd.DataFrame, names: list[str], answers: Collection[str]
-) -> list[str]:
-    free = (name for name in names if name not in answers)
-    return next(([name] for name in free if _is_unique(table, name)), [])
+def spread_fields(
+    table: pd.DataFrame, request: Request, role: str
+) -> tuple[list[Field], dict[Field, str]]:
+    """Find the `role` of each row, and the columns of answers with their names."""
+    named = keyed_fields(table, request.label, OUTPUT)
+    ids = row_ids(table, request, role, [] if request.label == ("*",) else named)
+    taken = {*ids, *keyed_fields(table, request.text + request.question_columns)}
+    if not request.label:
+        skipped = {*own_columns(table, request.tool)}
+        skipped.update(filter(is_unnamed, table.columns[:1] if ids else []))
+        columns = [n for n in starting(table, OUTPUT) or table if n not in skipped]
+        named = {Field(find(table, name) or name): name for name in columns}
+    if not (fields := [field for field in named if field not in taken]):
+        raise ShapeError("There is no column of answers beside the ids.")
+    return ids, {f: named[f] if request.layout == "counts" else f.name for f in fields}
 
 
 def row_ids(
-    table: pd.DataFrame, tool: Tool, request: Request, answers: Collection[str]
-) -> list[str]:
-    """List the column, if any, that names the task or the worker of a whole row.
-
-    Any column that differs in every row would serve, so little can go wrong here.
-    """
-    if request.layout == "survey":
+    table: pd.DataFrame, request: Request, role: str, answers: Collection[Field]
+) -> list[Field]:
+    """Give the fields that name each row; none, if its key or its number serves."""
+    if names := getattr(request, role):
+        return [] if names == FILE else list(keyed_fields(table, names))
+    taken = {field.column for field in answers}
+    if role == "worker":
         like = re.compile(rf"{_WORKER_IDS.pattern}|name|id|e-?mail.*", re.I)
         alike = [name for name in table if like.fullmatch(name)]
-        found = worker_columns(table, tool) or _first_unique(table, alike, answers)
+        found = worker_columns(table, request.tool) or _unique(table, alike, taken)
     else:
-        found = id_columns(table, tool, answers)
-    if found or is_keyed(table):
-        return found
+        found = _id_columns(table, request.tool, taken)
+    if len(found) > 1:
+        raise ShapeError(_describe_gaps(table, request.tool, {role: found}))
+    if not (found or is_keyed(table)):
+        found = _first_column_of_ids(table, request, taken)
+    return list(map(Field, found))
 
-    unnamed = [name for name in table.columns[:1] if is_unnamed(name)]
-    skipped = {*unnamed, *own_columns(table, tool)}
+
+def _id_columns(
+    table: pd.DataFrame, tool: Tool, taken: Collection[str] = ()
+) -> list[str]:
+    """List the column, if any, that is named as the id of a row that is a task."""
+    known = spelled_like(table, *tool.task, *TASK_NAMES, "id")
+    known = [name for name in known if name not in taken]
+    alike = [n for n in table if LIKE_ID.search(n) and not LIKE_WORKER.search(n)]
+    return _unique(table, known + alike, taken) or (
+        [] if is_keyed(table) else known[:1]
+    )
+
+
+def _first_column_of_ids(
+    table: pd.DataFrame, request: Request, taken: Collection[str]
+) -> list[str]:
+    """List a leading column that differs in every row, and holds no answers."""
+    unnamed = list(filter(is_unnamed, table.columns[:1]))  # pandas' row numbers
+    skipped = {*unnamed, *own_columns(table, request.tool)}
     named = [name for name in table if name not in skipped]
-    for name in (*named[:1], *spelled_like(table, *CONTENT)):
+    leading = [
+        n for n in named[:1] if request.layout == "survey" or not LIKE_WORKER.search(n)
+    ]
+    for name in _unique(table, leading + spelled_like(table, *CONTENT), taken):
         texts = _texts(table, name)
-        if name in answers or not _is_unique(table, name):
-            continue
-        if request.layout != "survey" and LIKE_WORKER.search(name):
-            continue
-        if answers:  # beside named columns, a text is no id
+        if taken:  # beside named columns, a text is no id
             are_ids = not any(re.search(r"\s|^[\[{]", text) for text in texts)
         elif request.layout == "counts":
             are_ids = None in map(as_number, texts)
         else:
-            others = (_texts(table, other) for other in named[:100] if other != name)
-            n_shared = len(
-                {*map(as_integer, texts)} & {*map(as_integer, {*chain(*others)})}
-            )
+            others = {*chain(*(_texts(table, n) for n in named[:100] if n != name))}
+            is_apart = {*map(as_integer, texts)}.isdisjoint(map(as_integer, others))
+            numbers = np.array([*map(as_number, texts)], dtype=float)
             # The first few of the ids 1, 2, 3... are also ratings.
-            are_ids = not n_shared or (len(texts) >= _FEW_ROWS and _count_up(texts))
+            counts_up = len(texts) >= _FEW_ROWS and all(np.diff(numbers) > 0)
+            are_ids = (
+                (is_apart or counts_up) and len(named) > 2 and not any(numbers % 1 > 0)
+            )
         if are_ids:
             return [name]
-    return _first_unique(table, unnamed, answers)
+    return _unique(table, unnamed, taken)
+
+
+def _unique(table: pd.DataFrame, names: list[str], taken: Collection[str]) -> list[str]:
+    """List the first of the `names` that has a value of its own in nearly every row."""
+    for name in names:
+        texts = [] if name in taken else _texts(table, name)
+        if len({*texts}) > 0.9 * len(texts) and 3 * len(texts) >= len(
+            table[:HEAD_ROWS]
+        ):
+            return [name]
+    return []
 
 
 def _texts(table: pd.DataFrame, name: str) -> list[str]:
     find(table, name)  # which refuses a name that two columns have
     return list(filter(None, map(to_text, Field(name).sample(table[:HEAD_ROWS]))))
-
-
-def _is_unique(table: pd.DataFrame, name: str) -> bool:
-    texts = _texts(table, name)
-    return len(set(texts)) > 0.9 * len(texts) and 3 * len(texts) >= len(
-        table[:HEAD_ROWS]
-    )
-
-
-def _count_up(texts: list[str]) -> bool:
-    return all(map(str.isdecimal, texts)) and all(np.diff([*map(float, texts)]) > 0)
 
 
 def own_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
@@ -203,27 +331,40 @@ def own_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
     return spelled_like(table, *own)
 
 
-def unlike_the_others(cells: pd.DataFrame, layout: str) -> list[str]:
-    """List the columns that keep the others from being plainly alike.
-
-    `cells` has the `key`, or column, and the `value` of each filled cell.
-    """
+def require_alike(cells: pd.DataFrame, layout: str) -> None:
+    """Ask for the columns, unless those of the `key` and `value` cells are alike."""
     names = cells["key"].unique().tolist()
-    if odd := [name for name in names if _is_named_apart(name, layout)]:
-        return odd
+    odd = [name for name in names if _is_named_apart(name, layout)]
     if layout == "counts":
-        return _unlike_votes(cells)
-    series = [re.sub(r"\d+", "*", name) for name in names]
-    if len(set(series)) == 1:
-        return []
-    unnumbered = [name for name in names if not re.search(r"\d", name)]
-    if 0 < 2 * len(unnumbered) < len(names):
-        return unnumbered
-    if 2 * len(set(series)) <= len(names):  # as worker_1 is beside label_1
-        return [n for n, one in zip(names, series, strict=True) if one != series[0]]
+        odd = odd or _unlike_votes(cells)
+    elif not odd and len({re.sub(r"\d+", "*", name) for name in names}) > 1:
+        odd = _outside_series(names, layout) or _with_own_values(cells, layout)
+    if odd:
+        what = {"wide": "workers", "survey": "tasks", "counts": "classes"}[layout]
+        raise ShapeError(
+            f"The columns are not plainly alike: see {some(odd)}. Name those of the "
+            f"{what} with label=, as a list or as a pattern with *."
+        )
 
-    spelled = cells["value"].map(lambda text: plain_spelling(as_integer(text)))
-    pairs = pd.DataFrame({"key": cells["key"], "value": spelled}).astype(object)
+
+def _outside_series(names: list[str], layout: str) -> list[str]:
+    """List the columns that are not named as most of the others are."""
+    series = {name: re.sub(r"\d+", "*", name) for name in names}
+    # Workers' own ids may or may not hold a digit, and form no series.
+    is_numbered = 2 * len({*series.values()}) <= len(names) + 2 or layout == "survey"
+    unnumbered = [name for name in names if series[name] == name and is_numbered]
+    no_workers = [name for name in names if not LIKE_WORKER.search(name)]
+    for few in (unnumbered, no_workers):
+        if 0 < 2 * len(few) < len(names):
+            return few
+    if 2 * len({*series.values()}) > len(names):
+        return []
+    return [n for n in names if series[n] != series[names[0]]]  # worker_1, label_1
+
+
+def _with_own_values(cells: pd.DataFrame, layout: str) -> list[str]:
+    spelled = _cells.respelled(cells["value"], _cells.plain_spelling)
+    pairs = cells.assign(value=spelled.array).astype(object)
     is_own = pairs.groupby("value")["key"].transform("nunique") == 1
     own = pairs[is_own.to_numpy()].groupby("key")["value"].agg(["size", "nunique"])
     is_apart = 2 * own["size"] > pairs["key"].value_counts()[own.index]
@@ -265,7 +406,62 @@ def _unlike_votes(cells: pd.DataFrame) -> list[str]:
     return votes.columns[is_odd].tolist()
 
 
-def record_keys(table: pd.DataFrame, field: Field) -> list[str]:
+def nested_label(table: pd.DataFrame, request: Request) -> Field:
+    """Find the cell with a task's answers, and the labels inside its records."""
+    fields = [*keyed_fields(table, request.label, OUTPUT)] or _lists_of_labels(table)
+    if len(fields) != 1:
+        raise ShapeError("Name the one cell that has a row's answers with label=.")
+    [field] = fields
+    while len(field.path) < _MAX_DEPTH and (keys := _record_keys(table, field)):
+        others = [
+            key
+            for key in keys
+            if not (LIKE_WORKER.search(key) or LIKE_ID.search(key) or key in REMARKS)
+        ]
+        candidates = [key for key in keys if column_key(key) == "label"] or others
+        if len(candidates) != 1:
+            raise ShapeError(
+                f"The records under {field.name!r} have the keys {some(keys)}. Name "
+                "that of the answers after a dot, with label=."
+            )
+        field = field.inside(*candidates)
+    return field
+
+
+def nested_workers(table: pd.DataFrame, label: Field, request: Request) -> list[Field]:
+    """Give the field with the workers beside the labels, if there is one."""
+    outer = [Field(label.column, label.path[:n]) for n in range(len(label.path))][::-1]
+    if request.worker == FILE:
+        return []
+    if len(request.worker) > 1:
+        raise ShapeError("Name the one cell that has a row's workers with worker=.")
+    for name in request.worker:
+        names = (name, *(f"{field.name}.{name}" for field in outer))
+        found = [*filter(None, (find_field(table, one, INPUT) for one in names))]
+        return found[:1] or list(keyed_fields(table, request.worker))
+    separator = label.separator(table)
+
+    def most(field: Field) -> int:
+        cells = (_cells.items_of(cell, separator) for cell in field.sample(table))
+        return max(map(len, cells), default=0)
+
+    def has_workers(field: Field) -> bool:
+        is_named = _WORKER_IDS.fullmatch((field.column, *field.path)[-1])
+        return (
+            bool(is_named)
+            and field not in (label, *outer)
+            and most(field) > (most(label) > 1)
+        )
+
+    near = [f.inside(k) for f in outer for k in _record_keys(table, f) or f.keys(table)]
+    found = [*filter(has_workers, near)] or [*filter(has_workers, map(Field, table))]
+    if len(found) > 1:
+        gaps = {"worker": [field.name for field in found]}
+        raise ShapeError(_describe_gaps(table, request.tool, gaps))
+    return found
+
+
+def _record_keys(table: pd.DataFrame, field: Field) -> list[str]:
     """List the keys of the records in a field, if each item of its cells is one."""
     cells = [cell for cell in field.sample(table) if isinstance(cell, list | dict)]
     items = [unpacked(v) for cell in cells for v in values_of(cell) if v is not None]
@@ -276,52 +472,16 @@ def record_keys(table: pd.DataFrame, field: Field) -> list[str]:
     return list(dict.fromkeys(str(key) for item in items for key in item))
 
 
-def signed_records(table: pd.DataFrame) -> list[Field]:
+def _signed_records(table: pd.DataFrame) -> list[Field]:
     """List the columns whose cells hold records that each name a worker."""
     fields = (Field(name) for name in table.columns.drop_duplicates(keep=False)[:100])
     head = table[:100]
-    return [f for f in fields if any(map(_WORKER_IDS.fullmatch, record_keys(head, f)))]
+    return [f for f in fields if any(map(_WORKER_IDS.fullmatch, _record_keys(head, f)))]
 
 
-def lists_of_labels(table: pd.DataFrame) -> list[Field]:
+def _lists_of_labels(table: pd.DataFrame) -> list[Field]:
     """List the columns whose name or records say that they hold a task's answers."""
     named = [Field(name) for name in table if _LISTS_OF_LABELS.search(name)]
-    fields = dict.fromkeys([*signed_records(table), *named])
+    fields = dict.fromkeys([*_signed_records(table), *named])
     found = [field for field in fields if not TRUTH.search(field.name)]
     return found or [Field(name) for name in spelled_like(table, "label")]
-
-
-def label_key(keys: list[str]) -> str | None:
-    """Give the key of a record's label: "label", or the only one that is left."""
-    remarks = set(map(column_key, REMARKS))
-    others = [
-        key
-        for key in keys
-        if not (LIKE_WORKER.search(key) or LIKE_ID.search(key))
-        and column_key(key) not in remarks
-    ]
-    candidates = [key for key in keys if column_key(key) == "label"] or others
-    return candidates[0] if len(candidates) == 1 else None
-
-
-def lists_of_workers(table: pd.DataFrame, label: Field) -> list[Field]:
-    """List the fields that are named as workers: near `label`, or else columns."""
-    near = [
-        outer.inside(key)
-        for outer in outer_fields(label)
-        for key in dict.fromkeys([*outer.keys(table), *record_keys(table, outer)])
-    ]
-    for fields in (near, [Field(name) for name in table if name != label.column]):
-        if found := [
-            field
-            for field in fields
-            if _WORKER_IDS.fullmatch((field.column, *field.path)[-1])
-            and not f"{label.name}.".startswith(f"{field.name}.")
-        ]:
-            return found
-    return []
-
-
-def outer_fields(field: Field) -> list[Field]:
-    """List the fields that `field` is inside of, the nearest first."""
-    return [Field(field.column, field.path[:n]) for n in range(len(field.path))][::-1]

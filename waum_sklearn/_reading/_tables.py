@@ -15,10 +15,9 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from .._utils._messages import some
-from ._cells import column_key
+from ._cells import RepeatedKeyError, column_key
 from ._grids import read_delimited
 from ._records import read_json, read_parquet
-from ._values import RepeatedKeyError
 from ._workbooks import read_workbook
 
 MAX_GIGABYTES = 5

@@ -2,34 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from .._utils._messages import some, warn
-from ._cells import each, objects, to_text
-from ._columns import Field, Names, Request, find, spelled_like
+from ._cells import each, objects, to_text, unpacked
+from ._columns import ANY_OTHER, Field, Names, Request, Tool, find, spelled_like
 from ._records import Record, table_of_records
-from ._values import unpacked
-
-
-class Tool(NamedTuple):
-    """The columns of a tool's export. Of several names, the first one there counts."""
-
-    marks: Names = ()  # any of these shows that the export is this tool's
-    task: Names = ()
-    worker: Names = ()
-    label: Names = ()
-    assignment: Names = ()  # the id of one worker's submission
-    status: Names = ()
-    void: Names = ()  # the statuses of answers that do not count
-    question: Names = ()  # tells apart several questions about one task
-    gold: str = "GOLDEN:{}"  # the column of known answers to the question {}
-    own: Names = ()  # other columns that hold no answer
-    joint: str = ""  # what stands between the ticked classes of one answer
-    bare_inputs: bool = False  # uploaded columns may have any name, even "label"
-    omits_unasked: bool = False  # a question that was not shown has no cell
-
 
 LABEL_STUDIO = Tool(
     marks=("annotation_id", "lead_time"),
@@ -103,7 +83,6 @@ QUALTRICS = Tool(
         *("ExternalReference", "DistributionChannel", "UserLanguage"),
     ),
 )
-ANY_OTHER = Tool()
 _TOOLS = (MTURK, TOLOKA, APPEN, PRODIGY, LABEL_STUDIO, ZOONIVERSE, ARGILLA)
 
 
