@@ -321,6 +321,9 @@ def test_texts_must_be_those_that_the_workers_saw():
     write("f.csv", "task,text\n1,bad\n2,good")
     with pytest.raises(SystemExit, match="'1' has 'bad' there, but its workers saw"):
         waum("--texts f.csv", answers="export.csv")
+    write("f.csv", "task,text\n1,good\n2,bad")
+    with pytest.raises(SystemExit, match="no file absent"):  # the next step
+        waum("--texts f.csv --gold absent.csv", answers="export.csv")
 
 
 def test_counts_reach_the_fit_as_they_are(capsys):

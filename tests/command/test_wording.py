@@ -10,6 +10,7 @@ from waum_sklearn._command._wording import in_flags
             'Read it with layout="wide", label=["A 1", "b"].',
             'Read it with --layout wide --label "A 1" --label b.',
         ),
+        ("Give label=.\n  'a'  'label=.'", "Give --label.\n  'a'  'label=.'"),
         ("Name one with label=.", "Name one with --label."),
         (
             'Give missing=["-1", "--", ""]',

@@ -5,10 +5,9 @@ from collections.abc import Iterator
 import pandas as pd
 
 from .. import _reading
-from ._notes import warnings_as_notes
 from ._options import ReadOptions
 from ._task_data import describe_exports, request_of
-from ._wording import in_flags
+from ._wording import in_flags, warnings_as_notes
 
 MAX_BYTES = 2**25  # of each file of lines, so that the answer comes at once
 

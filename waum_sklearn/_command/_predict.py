@@ -15,11 +15,11 @@ from ._changes import earlier_labels
 from ._features import apply_recipe
 from ._feedback import exported_gold, named_workers, without_workers
 from ._model_file import Model, load_model
-from ._notes import warnings_as_notes
 from ._options import PredictOptions
 from ._result_folder import check_folder, holds_a_run, write_results
 from ._results import check_format, describe_labels, table_files, task_table
 from ._task_data import TaskData, describe_exports, read_exports, read_task_data
+from ._wording import warnings_as_notes
 
 _INPUTS = {
     "table": "a table of --features",

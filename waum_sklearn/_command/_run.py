@@ -27,12 +27,11 @@ from ._feedback import Review, named_workers, without_workers
 from ._inspect import digest
 from ._labeller import Labeller
 from ._model_file import MODEL, Model
-from ._notes import warnings_as_notes
 from ._options import RunOptions
 from ._result_folder import check_folder, is_input, write_results
 from ._results import check_format, describe_labels, result_tables, table_files
 from ._task_data import TaskData, describe_exports, read_exports, read_task_data
-from ._wording import in_flags
+from ._wording import in_flags, warnings_as_notes
 
 MAX_LABEL_LENGTH = 1_000
 

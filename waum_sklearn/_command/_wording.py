@@ -1,8 +1,13 @@
-"""Word the library's messages for someone who types flags, and not Python."""
+"""Show the library's errors and warnings to someone who types flags, not Python."""
 
 import ast
 import re
 import shlex
+import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
 # The arguments that the command has under the same name.
 _FLAGS = (
@@ -22,10 +27,25 @@ _TEXT = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NAME = "|".join(_FLAGS)
 _ARGUMENT_OR_QUOTE = re.compile(
     rf"(?<![\w/\\])(?P<name>{_NAME})="
-    rf"(?P<value>{_TEXT}|\[{_TEXT}(?:, {_TEXT})*\]|(?=[ ,;]|\.(?: |$)|$))"
+    rf"(?P<value>{_TEXT}|\[{_TEXT}(?:, {_TEXT})*\]|(?=[ ,;]|\.(?:\s|$)|$))"
     rf"(?P<comma>,(?= (?:{_NAME})=))?"
     rf"|(?<!\w){_TEXT}"  # users' own text is quoted, and stays as it is
 )
+
+
+@contextmanager
+def warnings_as_notes() -> Iterator[list[str]]:
+    """Print each warning as it comes, since it may explain an error, and list it."""
+    notes: list[str] = []
+
+    def show(message: Warning | str, *_: Any, **__: Any) -> None:
+        if (note := in_flags(str(message))) not in notes:
+            notes.append(note)
+            print(f"waum: note: {note}", file=sys.stderr)
+
+    with warnings.catch_warnings(action="always", category=UserWarning):
+        warnings.showwarning = show
+        yield notes
 
 
 def in_flags(message: str) -> str:
