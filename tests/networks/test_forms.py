@@ -121,3 +121,17 @@ def test_text_is_named_at_prediction_too(named):
     X, answers = named
     with pytest.raises(ValueError, match="columns 'b' do not"):
         quick().fit(X, answers).predict(X.assign(b="n/a"))
+
+
+def test_dict_of_inputs_in_folds_and_loader_workers(numbered):
+    X, answers = numbered
+    layer = zero_linear(4, 3)
+    params = {"aggregation": "posterior", "alpha": "auto", "lr": 0.05, "max_epochs": 3}
+    parts = {"first": X[:, :3], "last": X[:, 3], "mask": X > 0}
+    est = quick(TwoInputs(layer), **params).fit(parts, answers)
+    assert_same_fit(est, quick(layer, **params).fit(X, answers))
+    est = quick(TwoInputs(layer)).set_params(iterator_train__num_workers=1)
+    assert_same_fit(est.fit(parts, answers), quick(layer).fit(X, answers))
+    parts["last"] = np.where(np.arange(90) == 7, np.nan, X[:, 3])
+    with pytest.raises(ValueError, match="NaN or infinity in the rows 7"):
+        est.fit(parts, answers)

@@ -155,6 +155,7 @@ def test_votes_beyond_the_first_few_are_added_up():
     assert "a 0 3 votes 1 2 votes 2 1 vote 3 1 vote 3 other classes 3 votes" in text
 
 
+@pytest.mark.filterwarnings("ignore:The network learned nothing")
 def test_tuple_ids_boolean_classes_and_equal_scores(named):
     X, answers = named
     ids = {task: (task, 1) for task in X.index}

@@ -101,7 +101,7 @@ def _is_dict(X: Any) -> bool:
 
 def _dict_to_dataset(X: Mapping[str, Any]) -> Dataset[Any]:
     try:
-        parts = {name: np.asarray(from_tensor(part)) for name, part in X.items()}
+        parts: Any = {name: np.asarray(from_tensor(part)) for name, part in X.items()}
         return StackDataset(**parts)
     except (TypeError, ValueError) as error:
         raise ValueError(

@@ -17,7 +17,9 @@ USUAL_RATE = 0.003
 _MOST_HALVINGS = 8
 # Batch norm makes the logits rough at any rate, and lets a network bear large steps.
 _MOST_WITH_BATCH_NORM = 3
-_MOST_CURVATURE = 0.15  # the departure from a straight line, as a share of the change
+# The departure from a straight line, as a share of the change. Small networks are under
+# 0.2 at the usual rate, and pretrained ones over 0.5.
+_BEARABLE, _LINEAR = 0.25, 0.1
 
 
 class RateFoundError(Exception):
@@ -47,7 +49,8 @@ class RateProbe(Callback):
             for weights, start in self.starts_.items():
                 weights.lerp_(start, 0.5)
             half = _logits(net, batch) - self.logits_
-            if (change - 2 * half).norm() <= _MOST_CURVATURE * change.norm():
+            limit = _LINEAR if n_halvings else _BEARABLE
+            if (change - 2 * half).norm() <= limit * change.norm():
                 raise RateFoundError(USUAL_RATE / 2**n_halvings)
             change = half
         raise RateFoundError(USUAL_RATE / 2**most)
@@ -57,4 +60,6 @@ def _logits(net: Any, batch: Batch) -> torch.Tensor:
     """Give the logits as in training, with the same dropout each time."""
     net.module_.train()
     with seeded(0, torch.device(net.device)):
-        return net.infer(batch[0]).double().clone()
+        logits = net.infer(batch[0]).double()
+    # A shift of all the rows is learned linearly, and would mask what sets them apart.
+    return logits - logits.mean(dim=0) * (len(logits) > 1)

@@ -53,18 +53,14 @@ class Network:
         return replace(self, settings=settings, verbose=0, brief=brief)
 
     def with_rate(self, dataset: Stacked | SoftLabelled, seed: int) -> "Network":
-        """Give a copy whose `lr` is a number."""
-        if self.settings["lr"] != "auto":
-            return self
-        lr = USUAL_RATE
-        if self.scaling is None:
-            trial = self.one_of_many(brief=False)
-            brief = {"lr": lr, "shuffle": True, "compile": False}
-            trial = replace(trial, settings=without_schedules(trial.settings) | brief)
-            try:
-                trial.train(dataset, seed, rate_probe=RateProbe())
-            except RateFoundError as found:
-                (lr,) = found.args
+        """Give a copy with the `lr` that a trial step on `dataset` calls for."""
+        trial, lr = self.one_of_many(brief=False), USUAL_RATE
+        own = {"lr": lr, "shuffle": True, "compile": False}
+        trial = replace(trial, settings=without_schedules(trial.settings) | own)
+        try:
+            trial.train(dataset, seed, rate_probe=RateProbe())
+        except RateFoundError as found:
+            (lr,) = found.args
         return replace(self, settings=self.settings | {"lr": lr})
 
     def schedule(self, n_items: int) -> dict[str, Any]:

@@ -326,11 +326,15 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         ranking, trial = (self._cut_class, self.waum_, self._tie_break), None
         alpha = self.alpha
         if not self._has_learned and alpha != 0:
+            cure = (
+                "Use more telling features, or train for longer."
+                if self.module is None
+                else "Lower lr if the module is pretrained, or else train for longer."
+            )
             warn(
                 "The network learned nothing: it agrees with the answers no more than "
                 "a constant would, so the WAUM says nothing and no task is pruned. "
-                "Lower lr if the module is pretrained; if not, raise lr or max_epochs, "
-                "or use more telling features."
+                + cure
             )
             alpha = 0
         if alpha == "auto":

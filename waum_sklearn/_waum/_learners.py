@@ -56,9 +56,10 @@ class Learners:
 
         shared = n_values(X), len(answers.classes), scaling, device, params["verbose"]
         own = {field.name: params[field.name] for field in fields(Scorer)[1:]}
-        votes, X = answers.votes, aligned.one_row_per_task(X)
-        network = Network(settings, Stage.MARGINS, *shared)
-        network = network.with_rate(Stacked(X, votes, params["batch_by"]), seed)
+        votes, network = answers.votes, Network(settings, Stage.MARGINS, *shared)
+        if settings["lr"] == "auto":
+            stacked = Stacked(aligned.one_row_per_task(X), votes, params["batch_by"])
+            network = network.with_rate(stacked, seed)
         scorer = Scorer(network, **own)
         if params["feature_model"] is not None:
             model = Classifier(params["feature_model"], answers.classes, layout)
@@ -67,7 +68,7 @@ class Learners:
             later = later | {"lr": network.settings["lr"]}
         final = Network(later, Stage.POSTERIOR if is_posterior else Stage.VOTE, *shared)
         if later["lr"] == "auto":
-            answered = np.flatnonzero(votes.n_answers)
+            X, answered = aligned.one_row_per_task(X), np.flatnonzero(votes.n_answers)
             final = final.with_rate(SoftLabelled(X, answered, votes.shares()), seed)
         brief = final.one_of_many(brief=True)
         trial, fold = (replace(brief, stage=s) for s in (Stage.VOTE, Stage.FOLD))

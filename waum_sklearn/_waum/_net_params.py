@@ -8,6 +8,7 @@ from sklearn.base import BaseEstimator
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
 from .._networks._copies import copied, on_cpu
+from .._networks._learning_rate import USUAL_RATE
 from .._networks._settings import (
     SKORCH_ALIASES,
     SKORCH_NAMES,
@@ -119,6 +120,8 @@ def merged_settings(params: Mapping[str, Any], *, final: bool) -> dict[str, Any]
         settings = {k: v for k, v in settings.items() if not k.startswith(replaced)}
         settings |= overrides
     check_settings(settings, soft_labels=final)
+    if settings["module"] is None and settings["lr"] == "auto":
+        settings["lr"] = USUAL_RATE
     check_callbacks(settings, one_label_per_row=final or params["batch_by"] == "answer")
     return settings
 

@@ -81,7 +81,7 @@ def _load(name: str) -> Any:
         local_files_only=os.path.isdir(name),
     )
     detach_from_files(network)
-    tokenizer = getattr(network, "tokenizer", None)
+    tokenizer: Any = getattr(network, "tokenizer", None)
     if getattr(tokenizer, "pad_token", "") is None:  # any will do: padding is masked
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
     return network.float().eval()
