@@ -143,7 +143,8 @@ def beside_crowd_kit(data):
 
     gaps = {}
     for path in sorted(data.glob("*/answers.csv")):
-        answers = pd.read_csv(path)
+        # crowd-kit would compare a worker's repeated answers with each other.
+        answers = pd.read_csv(path).drop_duplicates(["task", "worker"])
         theirs = {"nominal": alpha_krippendorff(answers)}
         if path.parent.name in RATINGS:
             theirs["interval"] = alpha_krippendorff(answers, lambda a, b: (a - b) ** 2)

@@ -67,7 +67,7 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path)
     parser.add_argument("--models", nargs="+", choices=MODELS, default=MODELS)
     parser.add_argument(
-        "--rates", nargs="*", type=float, default=[3e-3, 3e-4, 1e-4, 3e-5]
+        "--rates", nargs="*", type=float, default=[3e-5, 1e-4, 3e-4, 1e-3, 3e-3]
     )
     parser.add_argument("--tasks", type=int, default=600)
     args = parser.parse_args()

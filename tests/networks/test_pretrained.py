@@ -91,6 +91,15 @@ def test_rate_falls_only_for_a_module_that_needs_it(numbered):
     assert rate(numbered, deep(), lr=0.01) == 0.01
 
 
+def test_batch_norm_keeps_the_rate_high_unless_it_joins_a_transformer(numbered):
+    module = deep(nn.BatchNorm1d(256))
+    assert rate(numbered, module) < 0.001
+    for k, layer in enumerate(module[0]):
+        if isinstance(layer, nn.LayerNorm):
+            module[0][k] = nn.BatchNorm1d(256)
+    assert rate(numbered, module) == 0.0015
+
+
 def test_finding_the_rate_leaves_no_trace(numbered):
     est = quick(deep(nn.Dropout()), alpha=0).fit(*numbered)
     expected = quick(deep(nn.Dropout()), alpha=0, lr=est.lr_).fit(*numbered)

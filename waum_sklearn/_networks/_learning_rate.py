@@ -14,9 +14,6 @@ from ._net import has_batch_norm
 from ._seeding import seeded
 
 USUAL_RATE = 0.003
-_MOST_HALVINGS = 8
-# Batch norm makes the logits rough at any rate, and lets a network bear large steps.
-_MOST_WITH_BATCH_NORM = 3
 # The departure from a straight line, as a share of the change. Small networks are under
 # 0.2 at the usual rate, and pretrained ones over 0.5.
 _BEARABLE, _LINEAR = 0.25, 0.1
@@ -43,7 +40,7 @@ class RateProbe(Callback):
     @torch.no_grad()
     def on_batch_end(self, net: Any, batch: Batch, **kwargs: Any) -> None:
         """Compare the change in the logits with twice that of half the step."""
-        most = _MOST_WITH_BATCH_NORM if has_batch_norm(net.module_) else _MOST_HALVINGS
+        most = _most_halvings(net.module_)
         change = _logits(net, batch) - self.logits_
         for n_halvings in range(most):
             for weights, start in self.starts_.items():
@@ -54,6 +51,12 @@ class RateProbe(Callback):
                 raise RateFoundError(USUAL_RATE / 2**n_halvings)
             change = half
         raise RateFoundError(USUAL_RATE / 2**most)
+
+
+def _most_halvings(module: torch.nn.Module) -> int:
+    """Spare a ResNet: batch norm makes it rough at any rate, and bears large steps."""
+    has_layer_norm = any(isinstance(m, torch.nn.LayerNorm) for m in module.modules())
+    return 1 if has_batch_norm(module) and not has_layer_norm else 8
 
 
 def _logits(net: Any, batch: Batch) -> torch.Tensor:
