@@ -20,8 +20,9 @@ from sklearn.utils import estimator_html_repr
 from waum_sklearn import Consensus, CrowdLabels, DawidSkene, html_report, metrics
 from waum_sklearn._dask import _encode
 from waum_sklearn._data import _answers
-from waum_sklearn._label_models._consensus import _sample
+from waum_sklearn._label_models._consensus import _features
 from waum_sklearn.datasets import make_crowd
+from waum_sklearn.metrics import label_accuracy
 
 TRUTH = np.random.default_rng(0).integers(3, size=300)
 ANSWERS = make_crowd(TRUTH, n_workers=12, answers_per_task=4, random_state=0)
@@ -168,21 +169,22 @@ def test_shards_follow_the_size_and_not_the_partitions(monkeypatch):
     assert_allclose(report.map_partitions(len).compute(), [75] * 4, atol=5)
 
 
-def test_ordered_categorical_groups_and_copies():
+def test_ordered_categorical_groups_reference_and_truth():
     twin = ANSWERS[ANSWERS["worker"] == "w03"].assign(worker="twin")
     answers = pd.concat([ANSWERS, twin])
     answers["label"] = pd.Categorical.from_codes(answers["label"], LEVELS, ordered=True)
-    expected = Consensus(groups={"w01": "a", "w02": "a"}).fit(answers)
-    model = clone(expected)
-    labels = model.fit_predict(scattered(answers)).compute()
-    assert labels.to_dict() == dict(enumerate(expected.labels_))
-    assert model.worker_report()["group"].count() == 4
+    expected = Consensus(groups={"w01": "a", "w02": "a"}, reference=["twin"])
+    labels = pd.Series(clone(expected).fit_predict(answers))
+    known = {"gold": labels[:20], "audit": labels[20::9]}
+    model = clone(expected).fit(scattered(answers), **known)
+    expected.fit(answers, **known)
+    assert_frame_equal(model.worker_report(), expected.worker_report(), atol=1e-5)
+    assert label_accuracy(model) == pytest.approx(label_accuracy(expected))
     assert_frame_equal(model.task_report().compute(), expected.task_report(), atol=1e-5)
 
 
 def test_proba_beside_sampled_tasks(monkeypatch):
-    monkeypatch.setattr(_sample, "BLOCK_VALUES", 1)
-    monkeypatch.setattr(_sample, "_FEWEST_ANSWERS", 400)
+    monkeypatch.setattr(_features, "_SAMPLE_VALUES", 400)
     noise = np.random.default_rng(1).normal(size=(300, 3))
     proba = pd.DataFrame(softmax(4 * np.eye(3)[TRUTH] + 2 * noise, axis=1))
     expected = Consensus().fit(ANSWERS, proba)
@@ -222,7 +224,7 @@ def rows(labels, start=0, **columns):
         ([rows([0.5], worker=""), rows([1], 1, worker=None)], "missing in rows 0, 1"),
         ([rows([0, 1]), rows(["0"], 2)], "not all strings"),
         ([rows([0, 1]), rows([True], 2).astype({"label": object})], "not all strings"),
-        ([rows([0, 1]), rows([0.5], 2)], "continuous"),
+        ([rows([0, 1]), rows([0.123], 2)], "continuous"),
         ([rows([[0, 1]])], "are lists"),
         ([rows([0]), rows([0], 1)], "only 1 class"),
         ([rows([0, 1]).rename(columns={"task": "id"})], "no column 'task'"),

@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from waum_sklearn import Consensus, DawidSkene
 from waum_sklearn._dask._shards import DaskShards
 from waum_sklearn._label_models._consensus import _fit
-from waum_sklearn._label_models._consensus._steps import ConsensusSteps
+from waum_sklearn._label_models._consensus._fit import _Steps as ConsensusSteps
 from waum_sklearn._label_models._dawid_skene_em import _Steps as DawidSkeneSteps
 from waum_sklearn.datasets import make_crowd
 
@@ -32,14 +32,14 @@ def client():
         yield client
 
 
-def at_each_e_step(monkeypatch, steps, act):
-    expect, seen = steps.expect, []
+def at_each_m_step(monkeypatch, steps, act):
+    estimate, seen = steps.estimate, []
 
-    def watched(self, model, posteriors):
+    def watched(self, posteriors):
         seen.append(act(len(seen), posteriors))
-        return expect(self, model, posteriors)
+        return estimate(self, posteriors)
 
-    monkeypatch.setattr(steps, "expect", watched)
+    monkeypatch.setattr(steps, "estimate", watched)
     return seen
 
 
@@ -49,7 +49,7 @@ def at_each_e_step(monkeypatch, steps, act):
     [(DawidSkene(tol=0.02), DawidSkeneSteps), (Consensus(), ConsensusSteps)],
 )
 def test_killing_a_worker_changes_no_result(client, monkeypatch, model, steps):
-    monkeypatch.setattr(_fit, "_MAX_ITER", 4)
+    monkeypatch.setattr(_fit, "_TOL", 1e-4)
     in_memory = clone(model).fit(ANSWERS)
     with dask.config.set(scheduler="synchronous"):
         calm = clone(model).fit(FRAME).probas_
@@ -66,7 +66,7 @@ def test_killing_a_worker_changes_no_result(client, monkeypatch, model, steps):
             psutil.Process(worker.pid).kill()
             return address
 
-    seen = at_each_e_step(monkeypatch, steps, kill_a_holder)
+    seen = at_each_m_step(monkeypatch, steps, kill_a_holder)
     client.wait_for_workers(2)
     fitted = clone(model).fit(FRAME)
     assert seen[2] not in client.nthreads()
@@ -78,7 +78,7 @@ def test_iterations_leave_nothing_behind(client, monkeypatch):
     def count_tasks(step, posteriors):
         return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-    n_tasks = at_each_e_step(monkeypatch, DawidSkeneSteps, count_tasks)
+    n_tasks = at_each_m_step(monkeypatch, DawidSkeneSteps, count_tasks)
     with pytest.warns(ConvergenceWarning):
         DawidSkene(max_iter=8, tol=0).fit(FRAME)
     assert min(n_tasks[-3:]) <= max(n_tasks[1:3])

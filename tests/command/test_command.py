@@ -108,7 +108,7 @@ def test_reviewed_labels_overrule_the_crowd(capsys):
     assert gold.to_dict() == {"007": other, "009": "ugly"}
     for notes in (capsys.readouterr().err, Path("out/report.html").read_text("utf-8")):
         assert "Ignored 1 tasks of gold.csv" in notes
-        assert "new classes" in notes
+        assert "other classes" in notes
 
 
 def test_the_gold_of_toloka_is_used_unless_reviewed(shared):
@@ -368,8 +368,8 @@ def test_order_and_groups(order, data, capsys):
         "w0": "'=model",
         "w1": "'=model",
     }
-    assert "'w0', 'w1' answer alike" in capsys.readouterr().out
-    assert "answer alike" in Path("out/report.html").read_text("utf-8")
+    assert "ratings, from low to high" in capsys.readouterr().out
+    assert "taken for ratings" in Path("out/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize(
@@ -390,7 +390,10 @@ def test_a_class_in_the_order_is_not_missing(order, is_noted, capsys):
     [
         ("--order numeric", "'bad', 'good' are not distinct numbers"),
         ("--order bad fine", "'good' are not in order"),
-        ("--order bad good --features features.csv --aggregation weighted", "neither"),
+        (
+            "--order bad good --features features.csv --aggregation weighted",
+            "uses none of",
+        ),
         ("--groups groups.csv", "'w0' have more than one group"),
     ],
 )

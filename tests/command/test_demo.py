@@ -24,7 +24,7 @@ def test_demo_runs_as_an_installed_command(tmp_path):
     assert percent("new digits of step 3") > 90
     low, high = re.search(r"interval ([\d.]+)% to ([\d.]+)%", run.stdout).groups()
     assert float(low) < percent("labels of step 2") < float(high)
-    assert all("out of the gold" in note for note in run.stderr.splitlines())
+    assert run.stderr == ""
 
     report, review = re.search(r"Open (\S+) and (\S+)", run.stdout).groups()
     html = (tmp_path / report).read_text("utf-8")

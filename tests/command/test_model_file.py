@@ -17,6 +17,7 @@ from waum_sklearn._command._labeller import Labeller
 from waum_sklearn._command._model_file import MODEL, PICKLED_MODEL, Model, load_model
 from waum_sklearn._data._crowd_labels import to_answers
 from waum_sklearn._storage import _archive
+from waum_sklearn.datasets import make_crowd
 
 pytestmark = pytest.mark.usefixtures("inputs")
 WIDER = np.c_[X, np.ones(len(X))]
@@ -67,7 +68,7 @@ def test_the_file_predicts_as_the_estimator(features, params):
 def test_the_file_aggregates_as_consensus(order):
     y, later = crowds()
     estimator = Consensus(order, groups={"w1": "a", "new": "a"}).fit(y)
-    probas, _ = stored_and_loaded(estimator).predict(None, None, to_answers(later))
+    probas, *_ = stored_and_loaded(estimator).predict(None, None, to_answers(later))
     assert_allclose(probas, estimator.predict_proba(later))
 
 
@@ -91,6 +92,15 @@ def test_the_file_holds_no_answer_no_task_and_no_word(flags):
     assert not sizes & {49, 50, 53, len(answers)}
     # "a", "dull", "fine", "screenplay" and their pairs: not even the number's hash.
     assert len(load_model(Path("out")).recipe["hashes"]) == 8
+
+
+def test_the_file_of_many_classes_holds_nothing_per_task():
+    truth = np.arange(3_001) % 400
+    make_crowd(truth, n_workers=50, random_state=0).to_csv("answers.csv", index=False)
+    waum()
+    with np.load(f"out/{MODEL}") as archive:
+        assert not {3_001, 3_002} & {n for a in archive.values() for n in a.shape}
+    assert Path("out", MODEL).stat().st_size < 10**6
 
 
 class Touch:

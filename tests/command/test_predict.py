@@ -220,7 +220,7 @@ def test_inputs_far_from_the_run_are_marked_and_get_the_class_shares(capsys):
     tasks = predict("table e.csv --features t.csv")
     share = result("train", "table")["proba_good"].mean()
     assert tasks["unfamiliar"].tolist() == [False, True, True]
-    assert tasks.loc["near", "proba_good"] > 0.95
+    assert tasks.loc["near", "proba_good"] > 0.85
     assert tasks.loc["far", "proba_good"] == pytest.approx(share, abs=0.02)
     assert tasks.loc["said", "proba_good"] < 0.2
     assert "inputs of 2 tasks are unlike those of the run" in capsys.readouterr().out

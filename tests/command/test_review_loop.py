@@ -97,7 +97,7 @@ def test_two_weeks_lose_no_decision_even_in_another_browser(browser, capsys):
         results = waum(second, out="later")
         assert "The audit lacks" in "".join(capsys.readouterr())
         gold = results.index[results["source"] == "gold"]
-        assert set(gold) == set(checked) - set(audited)
+        assert set(gold) == {*checked, *audited}
         later = list(tab.open("later/review.html").labels())
         assert later[:4] == [*checked, not_downloaded]
 
@@ -243,4 +243,9 @@ def test_the_decisions_of_format_2_open_whole(case, tab):
     assert decided.items() <= tab.labels().items()
     if flags:
         gold = results["label"][results["source"] == "gold"]
-        assert gold.to_dict() == {"6": "+/-", "10": "'=no", "9": "yes"}
+        assert {
+            "6": "+/-",
+            "10": "'=no",
+            "9": "yes",
+            "7": "+/-",
+        }.items() <= gold.to_dict().items()

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 from command_helpers import IDS, N_ANSWERED, TRUTH, contents, result, waum, write
-from pandas.testing import assert_frame_equal
 
 from waum_sklearn import Consensus, WAUMAggregator, read_answers
 from waum_sklearn._command._audit_gaps import describe_gaps
@@ -27,9 +26,10 @@ def gold_of(tasks):
 
 def test_an_audit_gives_what_the_library_gives(capsys):
     KNOWN[::2].to_csv("audit.csv")
-    assert_frame_equal(waum("--audit audit.csv"), waum(out="plain"))
-    fitted = Consensus().fit(read_answers("answers.csv"))
-    low = f"{label_accuracy(fitted, KNOWN[::2]).low:.1%}"
+    tasks, _ = waum("--audit audit.csv"), waum(out="plain")
+    assert gold_of(tasks) == KNOWN[::2].to_dict()
+    fitted = Consensus().fit(read_answers("answers.csv"), audit=KNOWN[::2])
+    low = f"{label_accuracy(fitted).low:.1%}"
     audited, _, plain = capsys.readouterr().out.partition("Wrote")
     assert f"interval {low} to" in audited
     assert low in Path("out/report.html").read_text("utf-8")
@@ -58,7 +58,7 @@ def test_two_files_after_one_flag_are_told_the_cure(capsys):
     assert "b.csv. For several values, repeat their flag" in capsys.readouterr().err
 
 
-def test_audited_tasks_are_kept_out_of_any_gold(capsys):
+def test_audited_tasks_that_were_also_chosen_are_no_sample(capsys):
     answers = pd.read_csv("answers.csv", dtype=str)
     answers.columns = ["_unit_id", "_worker_id", "pet"]
     answers["pet_gold"] = answers["_unit_id"].map(KNOWN[["000", "040"]])
@@ -66,8 +66,8 @@ def test_audited_tasks_are_kept_out_of_any_gold(capsys):
     KNOWN[:20].to_csv("audit.csv")
     KNOWN[5:7].to_csv("reviewed.csv")
     tasks = waum("--gold reviewed.csv --audit audit.csv", answers="appen.csv")
-    assert list(gold_of(tasks)) == ["040"]
-    assert "Kept 3 audited tasks out of the gold" in capsys.readouterr().err
+    assert list(gold_of(tasks)) == [*KNOWN.index[:20], "040"]
+    assert "By an audit of 17 tasks" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize("text", ["task,label\r\n", "task,label\r\n'=1,'=a\r\n"])
@@ -77,14 +77,14 @@ def test_the_downloads_are_never_refused_and_may_lie_with_the_results(text):
     write("out/reviewed.csv", text)
     write("out/audit.csv", text)
     tasks = waum("--gold out/reviewed.csv --audit out/audit.csv", answers="few.csv")
-    assert gold_of(tasks) == {}
+    assert gold_of(tasks) == ({"'=1": "'=a"} if "=1" in text else {})
     assert {"reviewed.csv", "audit.csv"} < set(os.listdir("out"))
 
 
 def test_a_misspelt_audit_is_refused_before_the_fit(monkeypatch):
     monkeypatch.delattr(Consensus, "fit")
     write("audit.csv", "task,label\n001,go od")
-    with pytest.raises(SystemExit, match="'go od' of the audit differ"):
+    with pytest.raises(SystemExit, match="'go od' is spelled 'good'"):
         waum("--audit audit.csv")
 
 
@@ -123,7 +123,7 @@ def test_a_budget_is_spent_whatever_the_gains():
     assert allot(np.array([0.2, 0, 1e-9]), 10**11).sum() == 10**11
 
 
-def test_a_budget_skips_gold_and_is_blind_to_the_audit():
+def test_a_budget_skips_the_tasks_whose_truth_is_known():
     KNOWN[:10].to_csv("gold.csv")
     KNOWN[10::2].to_csv("audit.csv")
     waum("--budget 500 --gold gold.csv")
@@ -132,7 +132,7 @@ def test_a_budget_skips_gold_and_is_blind_to_the_audit():
     assert relabel["n_more_answers"].is_monotonic_decreasing
     assert not relabel.index.isin(KNOWN.index[:10]).any()
     waum("--budget 500 --gold gold.csv --audit audit.csv")
-    assert_frame_equal(result("relabel"), relabel)
+    assert not result("relabel").index.isin(KNOWN.index[10::2]).any()
 
     KNOWN.to_csv("gold.csv")
     waum("--budget 5 --gold gold.csv")

@@ -42,7 +42,7 @@ def test_gold_exposes_a_majority_that_is_always_wrong():
 
 def test_gold_task_without_answers_is_trained_on_and_brings_its_class(named):
     X, answers = named
-    with pytest.warns(UserWarning, match="No worker gave the gold labels 'asp'"):
+    with pytest.warns(UserWarning, match="No worker gave the labels 'asp' of gold"):
         y = CrowdLabels(answers[answers["task"] != "t0"], X.index, gold={"t0": "asp"})
     est = quick()
     X_kept, labels = est.fit_resample(X, y)
@@ -79,11 +79,11 @@ def test_gaps_and_repeats_in_gold_leave_integer_classes_as_they_are():
 @pytest.mark.parametrize(
     ("gold", "message"),
     [
-        ([0, 1], "gold is a list.*keyed by task"),
+        ([0, 1], "a list for gold.*keyed by task"),
         ({"z": 0}, "not in tasks: 'z'"),
-        ({"a": "0"}, "'0' are not of the type"),
-        ({"a": 0.5}, "continuous"),
-        (pd.Series([0, 1], ["a", "a"]), "several labels to the tasks 'a'"),
+        ({"a": "0"}, "'0' of gold are not of the type"),
+        ({"a": 0.123}, "continuous"),
+        (pd.Series([0, 1], ["a", "a"]), "several labels in gold for the tasks 'a'"),
     ],
 )
 def test_bad_gold(gold, message):

@@ -56,6 +56,9 @@ def test_weights_on_plain_labels_are_those_of_torch(reduction):
     [{"train_final": False}, {"final_params": {"criterion": nn.CrossEntropyLoss}}],
 )
 @pytest.mark.parametrize("module", [None, nn.Linear(4, 3)])
+@pytest.mark.filterwarnings(
+    "ignore:The network learned nothing"
+)  # from unseeded weights
 def test_nll_loss_is_the_cross_entropy_of_the_logits(numbered, module, cure):
     est = quick(module, criterion=nn.NLLLoss, **cure).fit(*numbered)
     expected = quick(module, **cure).fit(*numbered)

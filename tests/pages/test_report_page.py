@@ -64,7 +64,7 @@ def test_without_an_audit_confidence_is_the_models_own(small):
         "Agreement 0.60",
         "Accuracy not measured",
         "the model's own estimate",
-        "html_report(estimator, audit=labels)",
+        "CrowdLabels(answers, tasks, audit=labels)",
     ]:
         assert fact in text
     assert "--audit" not in text
@@ -200,7 +200,7 @@ def test_a_crowd_that_never_disagrees():
     text = Page(html_report(DawidSkene().fit(answers))).text
     assert "1 worker gave 2 answers" in text
     assert "Every answer agrees with its task's label" in text
-    assert "No worker is clearly below" in text
+    assert "The workers cannot be judged" in text
 
 
 def test_users_text_stays_text_and_the_page_loads_nothing(named):

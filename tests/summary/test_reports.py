@@ -88,7 +88,7 @@ def test_one_answer_gets_priority_over_many_that_agree(named):
     rows = [("t0", "w0", "ant")] + [("t1", f"w{j}", "ant") for j in range(8)]
     answers = pd.concat([answers[~answers["task"].isin(["t0", "t1"])], table(*rows)])
     report = quick().fit(X, answers).task_report().loc[["t0", "t1"]]
-    assert report["confidence"].tolist() == [1, 1]
+    assert report["confidence"]["t0"] < 0.8 < report["confidence"]["t1"] < 1
     assert report["relabel_priority"].idxmax() == "t0"
 
 

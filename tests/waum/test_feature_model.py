@@ -69,7 +69,8 @@ def test_it_learns_the_kept_labels_by_their_confidence(named, routing):
     with sklearn.config_context(enable_metadata_routing=routing):
         est = quick(feature_model=model).fit(X, answers)
     kept = est.task_report()[est.kept_]
-    weights = kept.confidence / kept.confidence.mean()
+    weights = est.probas_[est.kept_].max(axis=1)
+    weights /= weights.mean()
     model.fit(X[est.kept_], kept.label, logisticregression__sample_weight=weights)
     assert_allclose(est.predict_proba(X), model.predict_proba(X), atol=1e-9)
 

@@ -46,7 +46,8 @@ def test_beats_the_answers_alone_and_the_features_alone(crowd, fitted):
 def test_confidence_can_be_believed(crowd, fitted):
     is_right = fitted.labels_ == crowd[2][:800]
     confidence = fitted.task_report()["confidence"]
-    assert confidence.mean() == pytest.approx(is_right.mean(), abs=0.03)
+    # It allows for shared errors, which these simulated workers do not make.
+    assert -0.15 < confidence.mean() - is_right.mean() < 0
     assert roc_auc_score(is_right, confidence) > 0.85
 
 
@@ -56,7 +57,7 @@ def test_later_batch_combines_answers_and_features(crowd, fitted):
     accuracy = np.mean(probas.argmax(axis=1) == truth)
     alone = fitted.dawid_skene_.predict_proba(y).argmax(axis=1), fitted.predict(X)
     assert accuracy > max(np.mean(labels == truth) for labels in alone) + 0.02
-    assert probas.max(axis=1).mean() == pytest.approx(accuracy, abs=0.04)
+    assert -0.15 < probas.max(axis=1).mean() - accuracy < 0
 
 
 def test_later_batch_with_a_new_worker_gold_and_no_answer(crowd, fitted):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from pandas.testing import assert_frame_equal
 from scipy import sparse
 
-from waum_sklearn import CrowdLabels
+from waum_sklearn import Consensus, CrowdLabels
 from waum_sklearn.datasets import make_crowd
 
 
@@ -88,9 +88,10 @@ def test_task_and_answer_reports(named):
     X, answers = named
     answers = answers.sample(frac=0.9, random_state=0)
     est = quick().fit(X, answers)
+    beliefs = Consensus().fit(CrowdLabels(answers, X.index)).probas_
     expected = {
         "label": est.labels_,
-        "confidence": est.probas_.max(axis=1),
+        "confidence": beliefs[np.arange(len(X)), est.probas_.argmax(axis=1)],
         "waum": est.waum_,
         "pruned": est.pruned_,
         "n_answers": answers["task"].value_counts()[X.index].to_numpy(),

@@ -1,4 +1,4 @@
-"""Turn --order and --groups into a `Consensus`."""
+"""Turn --order, --groups and --reference into a `Consensus`."""
 
 from typing import Any
 
@@ -6,10 +6,11 @@ import pandas as pd
 
 from .. import _reading
 from .._data._crowd_labels import CrowdLabels, to_answers
+from .._data._shards import ShardedAnswers
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._consensus._order import ORDER, find_scale
 from .._utils._spreadsheets import unguarded
-from ._feedback import are_among
+from ._feedback import are_among, named_workers
 from ._options import RunOptions
 
 
@@ -25,9 +26,10 @@ def read_consensus(
     options: RunOptions, exports: _reading.Exports, y: CrowdLabels
 ) -> Consensus:
     """Give the label model, once its settings are known to suit the answers."""
-    order: Any = listed_order(options)
-    if [name.lower() for name in order or []] == ["numeric"]:
-        order = "numeric"
+    order: Any = listed_order(options) or ["auto"]
+    if len(order) == 1:
+        words = {"auto": "auto", "numeric": "numeric", "none": None}
+        order = words.get(order[0].lower(), order)
     groups = None
     if options.groups is not None:
         workers = exports.rows["worker"].unique()
@@ -35,5 +37,7 @@ def read_consensus(
         groups.index = pd.Index(unguarded(groups.index, workers))
         groups = groups[are_among(groups.index, workers, "worker", options.groups)]
     ORDER.check(order=order)
-    find_scale(order, to_answers(y))  # refuse now, and not after the embedding
-    return Consensus(order, groups)
+    # Refuse now, and not after the embedding.
+    find_scale(order, ShardedAnswers.of(to_answers(y)))
+    reference = named_workers(exports, options.reference, "--reference")
+    return Consensus(order, groups, sorted(reference) or None)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _reading
+from .._data._gold import misspelt
 from .._pages._project import Project
 from .._pages._review_page import LabelFile, latest_labels
 from .._utils._messages import some, warn
@@ -25,8 +26,8 @@ class Review:
     gold_files: list[LabelFile]
     audit_files: list[LabelFile]
     audit: pd.Series
-    gold: pd.Series  # what the fit may see
-    kept_out: pd.Index  # the tasks that would be gold, had they not been audited
+    gold: pd.Series
+    drawn: pd.Index  # all the audited tasks, whether or not they are gold
 
     @classmethod
     def read(
@@ -44,18 +45,15 @@ class Review:
             for paths in (options.gold, options.audit)
         )
         gold = latest_labels([exported_gold(exports, tasks), reviewed])
-        if (is_audited := gold.index.isin(audit.index)).any():
-            warn(
-                f"Kept {is_audited.sum():,} audited tasks out of the gold, so that the "
-                f"audit stays a random sample: {some(gold.index[is_audited])}."
-            )
+        # The audit stands for the tasks that nobody chose, so a chosen one is gold.
+        is_chosen = audit.index.isin(gold.index)
         return cls(
             project,
             [files[path] for path in options.gold],
             [files[path] for path in options.audit],
-            audit,
-            gold[~is_audited],
-            gold.index[is_audited],
+            audit[~is_chosen],
+            latest_labels([gold, audit[is_chosen]]),
+            audit.index,
         )
 
     def within(self, tasks: pd.Index) -> Self:
@@ -65,17 +63,20 @@ class Review:
                 f"Ignored the audited tasks {some(self.audit.index[~is_kept])}, which "
                 "have no answer left."
             )
-        kept_out = self.kept_out[self.kept_out.isin(tasks)]
-        return replace(self, audit=self.audit[is_kept], kept_out=kept_out)
+        return replace(
+            self, audit=self.audit[is_kept], drawn=self.drawn[self.drawn.isin(tasks)]
+        )
 
 
-def named_workers(exports: _reading.Exports, given: list[str]) -> set[str]:
-    """Give the workers that --exclude-workers names: by id, or in files of ids."""
+def named_workers(
+    exports: _reading.Exports, given: list[str], flag: str = "--exclude-workers"
+) -> set[str]:
+    """Give the workers that a flag names: by id, or in files of ids."""
     workers = set(exports.rows["worker"].unique())
     return {
         worker
         for entry in given
-        for worker in _named_workers(entry, workers, exports.columns["worker"])
+        for worker in _named_workers(entry, workers, exports.columns["worker"], flag)
     }
 
 
@@ -107,7 +108,7 @@ def exported_gold(exports: _reading.Exports, tasks: pd.Index) -> pd.Series:
         return pd.Series(dtype=object)
     gold = _reading.one_per_task(rows[rows["gold"] != ""], "gold", "the export")
     gold = gold[gold.index.isin(tasks)]
-    if meant := _misspelled(gold, rows["label"].unique()):
+    if meant := misspelt(gold.unique(), rows["label"].unique()):
         warn(
             f"Left out the export's gold {some(list(meant))}, which the answers spell "
             f"{some(list(meant.values()))}. To use it, spell it that way too."
@@ -168,7 +169,9 @@ def _labels_in_run(
     return latest_labels(found)
 
 
-def _named_workers(entry: str, workers: set[str], column: str) -> Iterable[str]:
+def _named_workers(
+    entry: str, workers: set[str], column: str, flag: str
+) -> Iterable[str]:
     if entry in workers:
         return [entry]
     if os.path.isfile(entry):
@@ -179,7 +182,7 @@ def _named_workers(entry: str, workers: set[str], column: str) -> Iterable[str]:
     names = unguarded(names, workers)
     if unknown := [name for name in names or [entry] if name not in workers]:
         raise ValueError(
-            f"--exclude-workers got {some(unknown)}, which is neither a file nor a "
+            f"{flag} got {some(unknown)}, which is neither a file nor a "
             f"worker. The workers are {some(sorted(workers))}."
         )
     return names
@@ -208,18 +211,8 @@ def are_among(
 
 
 def _check_spelling(labels: pd.Series, classes: Collection[str], path: Path) -> None:
-    for label, meant in _misspelled(labels, classes).items():
+    for label, meant in misspelt(labels.unique(), classes).items():
         raise ValueError(
             f"The label {label!r} is spelled {meant!r} in the answers. Spell it that "
             f"way in {path} too."
         )
-
-
-def _misspelled(labels: pd.Series, classes: Collection[str]) -> dict[str, str]:
-    """Give the class that is meant by each label which differs only in spelling."""
-    spelled = {_reading.plain_spelling(name): name for name in classes}
-    return {
-        label: spelled[plain]
-        for label in labels[~labels.isin(classes)].unique()
-        if (plain := _reading.plain_spelling(label)) in spelled
-    }

@@ -251,8 +251,8 @@ def _add_review(run: ArgumentParser) -> None:
         "and label columns. Both may be repeated, and the later file wins.",
     )
     for flag, meaning in {
-        "--gold": "known labels, which replace the crowd's",
-        "--audit": "true labels of a random sample, which measure the accuracy",
+        "--gold": "known labels, which replace the crowd's and correct the others",
+        "--audit": "true labels of a random sample, which also measure the accuracy",
     }.items():
         group.add_argument(
             flag, action="append", default=[], type=Path, metavar="FILE", help=meaning
@@ -298,7 +298,8 @@ def _add_method(run: ArgumentParser) -> None:
         "--order",
         nargs="+",
         metavar="CLASS",
-        help="for ratings: the classes from low to high, or the word numeric",
+        help="for ratings: the classes from low to high, or the word numeric; none for "
+        "numbers that are only codes (default: decided from the answers)",
     )
     group.add_argument(
         "--groups",
@@ -306,6 +307,15 @@ def _add_method(run: ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="workers who share errors: a table with worker and group columns",
+    )
+    group.add_argument(
+        "--reference",
+        nargs="+",
+        action="extend",
+        default=[],
+        metavar="WORKER",
+        help="workers who set the standard, such as people beside language models: "
+        "their ids, or a file of them",
     )
     group.add_argument(
         "--seed",

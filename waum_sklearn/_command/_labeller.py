@@ -103,33 +103,37 @@ class Labeller:
 
     def predict(
         self, X: Any, distances: np.ndarray | None, answers: Answers | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Give the soft labels, and which inputs are unfamiliar if that is known."""
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+        """Give the soft labels, the classes' chances, and the unfamiliar inputs."""
         if self.final is None:
             assert answers is not None
-            return self._aggregate(answers, X, None), None
+            return *self._aggregate(answers, X, None), None
         probas, familiarity = self.final.predict_proba(X), None
         if self.limits is not None and distances is not None:
             familiarity = self.limits.familiarity(distances, probas.argmax(axis=1))
             probas = _mix(probas, self.class_shares, familiarity)
+        beliefs = probas
         if answers is not None:
-            rows = answers.votes.is_labelled
-            probas[rows] = self._aggregate(answers, X, familiarity)[rows]
-        return probas, None if familiarity is None else familiarity < 1
+            rows = answers.votes.is_labelled[:, None]
+            probas, beliefs = (
+                np.where(rows, aggregated, probas)
+                for aggregated in self._aggregate(answers, X, familiarity)
+            )
+        return probas, beliefs, None if familiarity is None else familiarity < 1
 
     def _aggregate(
         self, answers: Answers, X: Any, familiarity: np.ndarray | None
-    ) -> np.ndarray:
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh the answers, with the features as far as they are familiar."""
         answers = answers.with_classes(self.classes)
         batch = answers, answers.find_workers(self.workers)
-        if not self.folds:
-            return self.label_model.predict(*batch, None)
-        proba = sum(fold.predict_proba(X) for fold in self.folds) / len(self.folds)
-        probas = self.label_model.predict(*batch, proba)
-        if familiarity is None:
-            return probas
-        return _mix(probas, self.label_model.predict(*batch, None), familiarity)
+        probas = self.label_model.predict(*batch, None)
+        if self.folds:
+            proba = sum(fold.predict_proba(X) for fold in self.folds) / len(self.folds)
+            heard = self.label_model.predict(*batch, proba)
+            probas = heard if familiarity is None else _mix(heard, probas, familiarity)
+        judge = getattr(self.label_model, "confidence_model", None)
+        return probas, judge.predict(*batch, None) if judge else probas
 
 
 def _mix(probas: np.ndarray, fallback: np.ndarray, weights: np.ndarray) -> np.ndarray:

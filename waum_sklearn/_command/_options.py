@@ -80,6 +80,7 @@ class RunOptions(Options):
     aggregation: str
     order: list[str] | None
     groups: Path | None
+    reference: list[str]
     seed: int
 
     def __post_init__(self) -> None:
@@ -87,10 +88,10 @@ class RunOptions(Options):
         if self.categorical and self.kind != "table":
             raise ValueError("--categorical names a column of a table of --features.")
         is_vote = self.kind != "none" and self.aggregation == "weighted"
-        if is_vote and (self.order or self.groups):
+        if is_vote and (self.order or self.groups or self.reference):
             raise ValueError(
-                "The weighted vote uses neither --order nor --groups. Leave them out, "
-                "or choose --aggregation posterior."
+                "The weighted vote uses none of --order, --groups and --reference. "
+                "Leave them out, or choose --aggregation posterior."
             )
 
     @property

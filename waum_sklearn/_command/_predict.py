@@ -57,11 +57,13 @@ def predict(options: PredictOptions) -> None:
         y = CrowdLabels(answers[COLUMNS], data.tasks, gold) if len(answers) else None
         X, distances = _features(model, data, options)
         answered = None if y is None else to_answers(y)
-        probas, unfamiliar = labeller.predict(X, distances, answered)
+        probas, beliefs, unfamiliar = labeller.predict(X, distances, answered)
 
         n_answers = np.zeros(len(data.tasks), int) if y is None else y.n_answers
         is_gold = data.tasks.isin(gold.index)
-        report = prediction_report(data.tasks, classes, probas, n_answers, is_gold)
+        report = prediction_report(
+            data.tasks, classes, probas, beliefs, n_answers, is_gold
+        )
         if labeller.ratings is not None:
             report["expected"] = probas @ labeller.ratings
         if unfamiliar is not None:

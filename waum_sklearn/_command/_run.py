@@ -17,7 +17,6 @@ from .._pages._review_page import review_page
 from .._reading import Exports
 from .._summary._fit_summary import FitSummary, summarize
 from .._utils._messages import some, warn
-from ..metrics._audit import encode
 from ._audit_gaps import describe_gaps
 from ._budget import relabel_table
 from ._changes import changes_table, describe_changes, earlier_labels
@@ -117,9 +116,8 @@ def _read(options: RunOptions) -> _Inputs:
     if options.kind == "none":
         data = TaskData(tasks[tasks.isin(answered) | tasks.isin(review.gold.index)])
         review = review.within(data.tasks)
-    y = CrowdLabels(answers, data.tasks, gold=review.gold)
+    y = CrowdLabels(answers, data.tasks, review.gold, review.audit)
     _check_classes(y, exports)
-    encode(review.audit, y.classes, "the audit")  # refuse now, and not after the fit
     return _Inputs(exports, excluded, data, review, y, earlier_labels(options.out))
 
 
@@ -177,12 +175,13 @@ def _tables(
 
 
 def _measure(summary: FitSummary, inputs: _Inputs) -> Quality:
-    audit = inputs.review.audit
-    if audit.empty:
-        return Quality.measure(summary, None)
-    quality = Quality.measure(summary, audit, inputs.review.kept_out)
+    quality = Quality.measure(summary)
+    if quality.accuracy is None:
+        return quality
     exported = pd.Index(inputs.exports.rows["task"].unique())
-    gaps = describe_gaps(audit.index, inputs.data.tasks, exported, inputs.earlier)
+    gaps = describe_gaps(
+        inputs.review.drawn, inputs.data.tasks, exported, inputs.earlier
+    )
     return replace(quality, doubts=[gaps, *quality.doubts]) if gaps else quality
 
 

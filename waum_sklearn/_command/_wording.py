@@ -12,7 +12,7 @@ from typing import Any
 # The arguments that the command has under the same name.
 _FLAGS = (
     *("task", "worker", "label", "question", "layout", "missing", "encoding"),
-    *("gold", "alpha", "aggregation", "order", "groups", "device"),
+    *("gold", "alpha", "aggregation", "order", "groups", "reference", "device"),
     *("audit", "margin", "prune_by"),
 )
 # Advice that names a setting in passing, or one that only Python has.

@@ -1,6 +1,5 @@
 """The results of a fit on a cluster, and its reports."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,23 +8,36 @@ from distributed import futures_of
 
 from .._data._answers import Answers
 from .._data._shards import Shards
-from .._summary._diagnostics import Record, count_right, crowd_accuracy
-from .._summary._fit_summary import Findings
+from .._summary._checks import Checks
+from .._summary._diagnostics import count_right, crowd_accuracy
+from .._summary._fit_summary import Findings, record_workers
 from .._summary._reports import task_report, worker_report
 from ._answers import DaskAnswers
 
 
-@dataclass(frozen=True, eq=False)
 class DaskFit:
     """The fitted answers with their posteriors, both in shards."""
 
-    answers: DaskAnswers
-    probas: Shards
-    findings: Findings | None
+    def __init__(
+        self,
+        answers: DaskAnswers,
+        probas: Shards,
+        findings: Findings | None,
+        checks: Checks | None,
+    ) -> None:
+        self.answers, self.probas = answers, probas
+        self._ratings = findings.ratings if findings else None
+        self._tasks: pd.DataFrame | None = None
+        # This table is small, so it is made while the cluster is there.
+        groups = findings.groups if findings else None
+        record = answers.votes().total(record_workers, probas, findings, checks)
+        self._workers = worker_report(answers.roster, record, groups, checks)
 
-    def require_cluster(self) -> None:
-        """Refuse to give results that have gone with their cluster."""
-        if any(future.cancelled() for future in futures_of(self.probas.values[0])):
+    def _is_gone(self) -> bool:
+        return any(future.cancelled() for future in futures_of(self.probas.values[0]))
+
+    def _require_cluster(self) -> None:
+        if self._is_gone():
             raise RuntimeError(
                 "The results of this fit were on a Dask cluster, whose Client has been "
                 "closed or restarted. Fit again, and before you close the Client, "
@@ -34,39 +46,33 @@ class DaskFit:
             )
 
     def tasks(self) -> Any:
-        """Give one row per task, as a Dask DataFrame."""
-        accuracy = crowd_accuracy(*self.answers.shards.total(_count_right, self.probas))
-        return self.answers.by_task(_task_report, self.probas, self.findings, accuracy)
+        """Give one row per task: on the cluster, or else as it was collected."""
+        if self._tasks is not None and self._is_gone():
+            return self._tasks.copy()
+        self._require_cluster()
+        accuracy = crowd_accuracy(*self.answers.votes().total(count_right, self.probas))
+        return self.answers.by_task(_task_report, self.probas, accuracy, self._ratings)
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
-        record = self.answers.shards.total(_record, self.probas)
-        roster, findings = self.answers.roster, self.findings
-        table = worker_report(roster, record)
-        return findings.add_to_workers(table, roster.votes) if findings else table
+        return self._workers.copy()
 
     def collect(self, attribute: str) -> Any:
-        """Bring here what an estimator's `attribute` holds, and no more."""
+        """Bring here what an estimator's `attribute` holds, and the task report."""
+        if self._tasks is None:
+            self._tasks = self.tasks().compute()
+        if attribute == "labels_":
+            classes = self.answers.roster.classes
+            return self._tasks["label"].to_numpy(dtype=classes.dtype, copy=True)
+        if attribute == "tasks_":
+            return self._tasks.index.to_numpy(copy=True)
+        self._require_cluster()
         if attribute == "probas_":
             return np.concatenate(self.probas.collect())
-        if attribute == "labels_":
-            best = np.concatenate(self.probas.gather(np.argmax, 1))
-            return self.answers.roster.classes[best]
-        if attribute == "tasks_":
-            return self.answers.tasks().to_numpy(copy=True)
         return self.answers.collect()
 
 
-def _count_right(answers: Answers, probas: np.ndarray) -> tuple[float, int]:
-    return count_right(answers.votes, probas)
-
-
-def _record(answers: Answers, probas: np.ndarray) -> Record:
-    return Record.of(answers.votes, probas)
-
-
 def _task_report(
-    answers: Answers, probas: np.ndarray, findings: Findings | None, accuracy: float
+    answers: Answers, probas: np.ndarray, accuracy: float, ratings: np.ndarray | None
 ) -> pd.DataFrame:
-    table = task_report(answers, probas, probas, accuracy)
-    return findings.add_to_tasks(table, probas) if findings else table
+    return task_report(answers, probas, probas, accuracy, ratings)

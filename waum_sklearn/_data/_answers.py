@@ -85,6 +85,14 @@ class Answers:
         votes = self.votes.take(answers, place, tasks)
         return replace(self, votes=votes, tasks=self.tasks[tasks], rows=rows)
 
+    def without_truth(self, tasks: np.ndarray) -> "Answers":
+        """Forget the true labels of some tasks, given by position."""
+        if self.votes.gold is None:
+            return self
+        gold = self.votes.gold.copy()
+        gold[tasks] = -1
+        return replace(self, votes=replace(self.votes, gold=gold, audited=None))
+
     def without_idle_workers(self) -> "Answers":
         """Forget the workers who have no answer here."""
         active = np.bincount(self.votes.worker, minlength=len(self.workers)) > 0

@@ -4,39 +4,78 @@ Only the (worker, label) pairs that occur are stored, so nothing here is of size
 workers x classes x classes.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from .._storage._format import stored_as
-from .._utils._arrays import BLOCK_VALUES
+from .._utils._arrays import BLOCK_VALUES, row_blocks
 from ._votes import Votes
+
+_DENSE_CLASSES = 32
 
 
 class Pairs:
     """The (worker, label) pairs that occur, and how often on each task."""
 
-    def __init__(self, votes: Votes) -> None:
+    def __init__(self, votes: Votes, weight: np.ndarray | None = None) -> None:
         codes = votes.with_label(votes.worker)
         occurs = np.bincount(codes) > 0
         self.codes = np.flatnonzero(occurs)
         self.worker, self.label = np.divmod(self.codes, votes.n_classes)
         codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
         n_pairs = len(self.codes)
-        self.by_task = _ones(votes.task, codes, (votes.n_tasks, n_pairs))
+        self.by_task = _ones(votes.task, codes, (votes.n_tasks, n_pairs), weight)
         each = np.arange(n_pairs, dtype=np.int32)
         self.by_worker = _ones(self.worker, each, (votes.n_workers, n_pairs))
         self.by_label = _ones(self.label, each, (votes.n_classes, n_pairs))
         # Whether an array of pairs x classes is no larger than the posteriors.
         self.are_few = n_pairs <= max(votes.n_tasks, BLOCK_VALUES // votes.n_classes)
 
+    def sum_by_task(
+        self, values: Callable[[np.ndarray, np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """Add up each answer's row of ``values(worker, label)``, pairs x classes."""
+        if self.are_few:
+            return self.by_task @ values(self.worker, self.label)
+        n_tasks, n_classes = self.by_task.shape[0], self.by_label.shape[0]
+        total = np.empty((n_tasks, n_classes))
+        for tasks in row_blocks(n_tasks, n_classes * self.by_task.nnz // n_tasks):
+            block = self.by_task[tasks]
+            by_entry = (block.data, np.arange(block.nnz), block.indptr)
+            by_entry = sparse.csr_array(by_entry, shape=(block.shape[0], block.nnz))
+            pairs = block.indices
+            total[tasks] = by_entry @ values(self.worker[pairs], self.label[pairs])
+        return total
+
+    def counts(self, posterior: np.ndarray) -> sparse.csr_array:
+        """Share the answers among the true classes: a row for each (worker, label).
+
+        With many classes, those that a task has hardly any chance of are left out.
+        """
+        n_workers, n_classes = self.by_worker.shape[0], posterior.shape[1]
+        shares: Any = posterior
+        if n_classes > _DENSE_CLASSES:
+            shares = sparse.csr_array(np.where(posterior > 1e-3, posterior, 0))
+        counts = sparse.csr_array(self.by_task.T @ shares)
+        ends = np.zeros(n_workers * n_classes + 1, dtype=counts.indptr.dtype)
+        ends[self.codes + 1] = np.diff(counts.indptr)
+        arrays = counts.data, counts.indices, ends.cumsum(dtype=ends.dtype)
+        return sparse.csr_array(arrays, shape=(n_workers * n_classes, n_classes))
+
 
 def _ones(
-    rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]
+    rows: np.ndarray,
+    columns: np.ndarray,
+    shape: tuple[int, int],
+    weight: np.ndarray | None = None,
 ) -> sparse.csr_array:
-    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=shape)
+    weight = np.ones(len(rows)) if weight is None else weight
+    return sparse.csr_array((weight, (rows, columns)), shape=shape)
 
 
 @stored_as("counts")

@@ -13,8 +13,9 @@ from pandas.api.types import is_list_like
 from .._storage._format import Stored, public
 from .._utils._messages import some, warn
 from ._answers import Answers, check_task_ids, to_index
-from ._gold import with_gold
+from ._gold import with_truth
 from ._missing import MARKS_CHECKED, missing_marks, report_missing_marks
+from ._shards import ShardedAnswers
 from ._table import is_missing, refuse_dask, to_frame, with_integer_keys
 
 _CELLS_JUDGED = 20_000
@@ -40,8 +41,11 @@ class CrowdLabels(Stored):
         with no answer.
     gold : Series or dict, default=None
         The known labels of some tasks, keyed by task; a missing value is no label.
-        They replace the votes wherever a task has a label, and show how good the
-        workers are. A gold task is never pruned.
+        They replace the votes on their tasks, and teach how the crowd errs on the
+        others. A gold task is never pruned.
+    audit : Series or dict, default=None
+        The true labels of a random sample of the tasks. They count as gold, and also
+        let `metrics.label_accuracy` measure the fit.
 
     Examples
     --------
@@ -55,7 +59,9 @@ class CrowdLabels(Stored):
     CrowdLabels(1 tasks, 3 answers, 3 workers, 2 classes)
     """
 
-    def __init__(self, answers: Any, tasks: Any, gold: Any = None) -> None:
+    def __init__(
+        self, answers: Any, tasks: Any, gold: Any = None, audit: Any = None
+    ) -> None:
         is_ordered = is_list_like(tasks, allow_sets=False) or isinstance(
             tasks, KeysView
         )
@@ -70,12 +76,11 @@ class CrowdLabels(Stored):
             to_frame(with_integer_keys(answers, tasks)), tasks
         )
         report_missing_marks(answers, self._answers.classes)
-        if gold is not None:
-            self._answers = with_gold(self._answers, gold)
+        self._answers = with_truth(ShardedAnswers.of(self._answers), gold, audit).roster
 
     @classmethod
     def from_wide(
-        cls, table: Any, missing: Any = None, gold: Any = None
+        cls, table: Any, missing: Any = None, gold: Any = None, audit: Any = None
     ) -> "CrowdLabels":
         """Build from a table with one row per task and one column per worker.
 
@@ -91,6 +96,8 @@ class CrowdLabels(Stored):
             says that it is a class.
         gold : Series or dict, default=None
             The known labels of some tasks, keyed by task. `missing` applies here too.
+        audit : Series or dict, default=None
+            The true labels of a random sample of the tasks.
 
         Returns
         -------
@@ -119,7 +126,7 @@ class CrowdLabels(Stored):
         _report_id_columns(table)
         answers = to_frame((tasks, workers, cells.iloc[given]))
         answers.attrs[MARKS_CHECKED] = True
-        self = cls(answers, table.index, gold)
+        self = cls(answers, table.index, gold, audit)
         if missing is None and (marks := missing_marks(self.classes)):
             warn(
                 f"{some(marks)} counts as a class, but looks like a missing answer. If "
@@ -145,11 +152,19 @@ class CrowdLabels(Stored):
 
     @property
     def gold(self) -> pd.Series:
-        """The known labels, indexed by task. Empty if there are none."""
+        """The known labels outside the audit, indexed by task. It may be empty."""
         votes = self._answers.votes
-        tasks = np.flatnonzero(votes.is_gold)
-        known = tasks if votes.gold is None else votes.gold[tasks]
-        return pd.Series(self.classes[known], self.tasks[tasks], name="gold")
+        return self._known(votes.is_gold & ~votes.is_audited, "gold")
+
+    @property
+    def audit(self) -> pd.Series:
+        """The labels of the audit, indexed by task. It may be empty."""
+        return self._known(self._answers.votes.is_audited, "audit")
+
+    def _known(self, mask: np.ndarray, name: str) -> pd.Series:
+        tasks, gold = np.flatnonzero(mask), self._answers.votes.gold
+        known = tasks if gold is None else gold[tasks]
+        return pd.Series(self.classes[known], self.tasks[tasks], name=name)
 
     @property
     def shape(self) -> tuple[int]:
@@ -203,7 +218,8 @@ class CrowdLabels(Stored):
 
     def __repr__(self) -> str:
         votes = self._answers.votes
-        gold = f", {n_gold:,} gold" if (n_gold := votes.is_gold.sum()) else ""
+        sizes = {"gold": len(self.gold), "audited": len(self.audit)}
+        gold = "".join(f", {n:,} {name}" for name, n in sizes.items() if n)
         return (
             f"CrowdLabels({votes.n_tasks:,} tasks, {len(votes):,} answers, "
             f"{votes.n_workers:,} workers, {votes.n_classes:,} classes{gold})"

@@ -1,6 +1,6 @@
-"""Add known labels to the answers."""
+"""Match true labels with the tasks and the classes of the answers."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -9,65 +9,138 @@ import pandas as pd
 
 from .._utils._messages import some, warn
 from ._answers import Answers, find_classes, sorted_classes, to_index, type_hint
+from ._shards import ShardedAnswers
 from ._table import checked_labels, is_missing, refuse_dask
 
 
-def with_gold(answers: Answers, gold: Any) -> Answers:
-    """Fix the labels of the tasks that `gold` names."""
-    table = _gold_table(gold)
-    if table.empty:
-        return answers
-    ids = to_index(table["task"])
-    task = answers.tasks.to_flat_index().get_indexer(ids)
-    if (absent := task < 0).any():
-        raise ValueError(
-            f"gold names tasks that are not in tasks: {some(ids[absent])}. Add them, "
-            "or select the others with gold[gold.index.isin(tasks)]."
-            + type_hint(ids[absent], answers.tasks)
-        )
-    codes, distinct = pd.factorize(checked_labels(table))
-    labels = np.asarray(distinct)
-    answers = answers.with_classes(_all_classes(answers.classes, labels))
-    known = np.full(len(answers.tasks), -1, dtype=np.int32)
-    known[task] = find_classes(labels, answers.classes)[codes]
-    return replace(answers, votes=replace(answers.votes, gold=known))
+def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers:
+    """Fix the labels of the tasks that `gold` or `audit` names."""
+    given = {
+        source: labels_by_task(labels, source, may_have_gaps=source == "gold")
+        for source, labels in {"gold": gold, "audit": audit}.items()
+        if labels is not None
+    }
+    for source, labels in given.items():
+        if labels.empty:
+            continue
+        classes = answers.roster.classes
+        if len(new := new_classes(labels, classes, source)):
+            classes = sorted_classes([*classes.tolist(), *new.tolist()])
+        is_found = answers.shards.total(_has_tasks, labels.index)
+        if len(absent := labels.index[~is_found]):
+            raise ValueError(
+                f"{source} names tasks that are not in tasks: {some(absent)}. Add "
+                f"them, or select the others with {source}[{source}.index.isin(tasks)]."
+                + type_hint(absent, answers.shards.gather(_first_tasks)[0])
+            )
+        shards = answers.shards.map(_mark, labels, classes, source == "audit")
+        roster = shards.collect()[0] if answers.in_memory else answers.roster
+        answers = replace(answers, roster=roster.with_classes(classes), shards=shards)
+    return answers
 
 
-def _gold_table(gold: Any) -> pd.DataFrame:
-    refuse_dask(gold, "gold")
-    if not isinstance(gold, pd.Series | Mapping):
+def _has_tasks(answers: Answers, ids: pd.Index) -> np.ndarray:
+    return answers.tasks.to_flat_index().get_indexer(ids) >= 0
+
+
+def _first_tasks(answers: Answers) -> pd.Index:
+    return answers.tasks[:100]
+
+
+def _mark(
+    answers: Answers, labels: pd.Series, classes: np.ndarray, is_audit: bool
+) -> Answers:
+    answers = answers.with_classes(classes)
+    votes, task = answers.votes, answers.tasks.to_flat_index().get_indexer(labels.index)
+    task, label = task[task >= 0], encode(labels, classes)[task >= 0]
+    known = np.full(votes.n_tasks, -1, np.int32) if votes.gold is None else votes.gold
+    if (differs := (known[task] >= 0) & (known[task] != label)).any():
         raise ValueError(
-            f"gold is a {type(gold).__name__}. Give a Series or a dict of labels keyed "
-            "by task, such as table.set_index('task')['label']."
+            f"The tasks {some(answers.tasks[task[differs]])} are given two different "
+            "true labels, as gold and in the audit. Keep the right one."
         )
-    labels = gold if isinstance(gold, pd.Series) else pd.Series(gold, dtype=object)
-    labels = labels[~is_missing(labels)]
-    table = pd.DataFrame({"task": labels.index.to_flat_index(), "label": labels.array})
-    if table.empty:
-        return table
-    table = table.assign(label=checked_labels(table)).drop_duplicates()
+    known, audited = known.copy(), votes.is_audited.copy()
+    known[task] = label
+    audited[task] |= is_audit
+    votes = replace(votes, gold=known, audited=audited if audited.any() else None)
+    return replace(answers, votes=votes)
+
+
+def labels_by_task(
+    labels: Any,
+    source: str,
+    needed: pd.Index | None = None,
+    may_have_gaps: bool = False,
+) -> pd.Series:
+    """Give one label for each task that `labels` names. Only `needed` ones count."""
+    refuse_dask(labels, source)
+    if isinstance(labels, Mapping):
+        labels = pd.Series(labels, dtype=object)
+    if not isinstance(labels, pd.Series):
+        raise ValueError(
+            f"Got a {type(labels).__name__} for {source}. Give a Series or a dict of "
+            "labels keyed by task, such as table.set_index('task')['label']."
+        )
+    tasks = to_index(labels.index.to_flat_index())
+    if needed is not None and (is_needed := tasks.isin(needed)).any():
+        tasks, labels = tasks[is_needed], labels[is_needed]
+    if (missing := is_missing(labels)).any() and not may_have_gaps:
+        raise ValueError(
+            f"There is no label in {source} for the tasks {some(tasks[missing])}. "
+            "Fill them in: to leave out the hard tasks would flatter the result."
+        )
+    table = pd.DataFrame({"task": tasks[~missing], "label": labels.array[~missing]})
+    if len(table):
+        table = table.assign(label=checked_labels(table)).drop_duplicates()
     if (repeated := table["task"].duplicated()).any():
         raise ValueError(
-            "gold gives several labels to the tasks "
+            f"There are several labels in {source} for the tasks "
             f"{some(table['task'][repeated].unique())}. Keep one label per task."
         )
-    return table
+    return table.set_index("task")["label"]
 
 
-def _all_classes(classes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Add the gold `labels` that no worker gave, in the type of the `classes`."""
-    new = labels[find_classes(labels, classes) < 0]
-    if len(new) == 0:
-        return classes
+def encode(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
+    """Give each label's position in `classes`."""
+    codes, distinct = pd.factorize(labels)
+    return find_classes(np.asarray(distinct), classes)[codes]
+
+
+def new_classes(labels: pd.Series, classes: np.ndarray, source: str) -> np.ndarray:
+    """Give, with a warning, the `labels` that are not among the `classes`."""
+    distinct = np.asarray(pd.factorize(labels, sort=True)[1])
+    if len(new := distinct[find_classes(distinct, classes) < 0]) == 0:
+        return new
     if isinstance(new[0], str) != isinstance(classes[0], str) or classes.dtype == bool:
         raise ValueError(
-            f"The gold labels {some(new)} are not of the type of the answers' labels, "
+            f"The labels {some(new)} of {source} are not of the type of the classes, "
             f"{some(classes)}. Convert them with astype."
         )
+    if meant := misspelt(new, classes):
+        raise ValueError(
+            f"The labels {some(list(meant))} of {source} differ from the classes "
+            f"{some(list(meant.values()))} only in letter case, spaces or a final "
+            "'.0'. Spell them as in the answers."
+        )
     warn(
-        f"No worker gave the gold labels {some(new)}, so they become new classes "
-        f"beside {some(classes)}. Check their spelling."
+        f"No worker gave the labels {some(new)} of {source}, so they count as other "
+        f"classes than {some(classes)}. Check their spelling."
     )
-    if classes.dtype.kind in "iu":
-        new = new.astype(np.int64)  # a Series with gaps holds integers as floats
-    return sorted_classes([*classes.tolist(), *new.tolist()])
+    # A Series that had gaps holds integers as floats.
+    is_whole = new.dtype.kind == "f" and (new == new.round()).all()
+    return new.astype(np.int64) if is_whole and classes.dtype.kind in "iu" else new
+
+
+def misspelt(labels: Iterable[Any], classes: Iterable[Any]) -> dict[Hashable, Hashable]:
+    """Give the class that is meant by each label which differs only in spelling."""
+    known = set(classes)
+    by_spelling = {_plain(name): name for name in known}
+    return {
+        label: by_spelling[_plain(label)]
+        for label in labels
+        if label not in known and _plain(label) in by_spelling
+    }
+
+
+def _plain(name: Any) -> str:
+    return "".join(str(name).casefold().split()).removesuffix(".0")

@@ -13,6 +13,7 @@ import numpy as np
 
 from ._answers import Answers
 from ._table import refuse_dask
+from ._votes import Votes
 
 
 class Shards:
@@ -57,6 +58,23 @@ def add_up(*terms: Any) -> Any:
         return reduce(lambda total, term: total + term, terms)
     sums = [add_up(*field) for field in zip(*terms, strict=True)]
     return getattr(terms[0], "_make", tuple)(sums)
+
+
+def draw_tasks(masks: Shards, about: int) -> Shards:
+    """Give the positions of some marked tasks, the same however they are sharded."""
+    share = about / max(1, masks.total(np.count_nonzero))
+    return masks.map(_spread_over, masks.offsets(np.count_nonzero), share)
+
+
+def _spread_over(mask: np.ndarray, first: int, share: float) -> np.ndarray:
+    tasks = np.flatnonzero(mask)
+    # Multiples of the golden ratio fall evenly, whatever period the tasks have.
+    return tasks[(first + np.arange(len(tasks))) * (5**0.5 - 1) / 2 % 1 < share]
+
+
+def gather_votes(votes: Shards, tasks: Shards) -> Votes:
+    """Bring together the votes on some `tasks` of each shard, given by position."""
+    return Votes.join(votes.gather(Votes.of_tasks, tasks))
 
 
 @dataclass(frozen=True, eq=False)

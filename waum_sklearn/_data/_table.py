@@ -164,11 +164,13 @@ def checked_labels(table: pd.DataFrame) -> pd.Series:
     if kind in ("floating", "mixed-integer-float"):
         labels = labels.infer_objects()
         numbers = labels.to_numpy(dtype=float)
-        if (invalid := np.isinf(numbers) | (numbers != numbers.round())).any():
+        # Ratings may have half points, or a slider's two decimals.
+        is_round = np.isclose(numbers, numbers.round(2), rtol=1e-7, atol=0)
+        if (invalid := np.isinf(numbers) | ~is_round).any():
             raise ValueError(
                 f"The labels are continuous or infinite: {some(numbers[invalid])}, on "
                 f"tasks {some(table['task'][invalid].unique())}. WAUM needs classes: "
-                "bin them with pd.cut(..., labels=False), or use astype('string')."
+                "round them to two decimals, or bin them with pd.cut(labels=False)."
             )
     elif kind not in ("string", "integer", "boolean"):
         if (invalid := labels.map(is_list_like).to_numpy()).any():

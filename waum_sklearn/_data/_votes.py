@@ -21,12 +21,14 @@ class Votes:
     n_workers: int
     n_classes: int
     gold: np.ndarray | None = None  # each task's known class, or -1
+    audited: np.ndarray | None = None  # marks the gold that was drawn at random
 
     @classmethod
     def join(cls, shards: Sequence["Votes"]) -> "Votes":
         """Put together the votes on consecutive runs of tasks."""
         *starts, n_tasks = np.cumsum([0, *(one.n_tasks for one in shards)]).tolist()
         gold = [one.gold for one in shards if one.gold is not None]
+        audited = np.concatenate([one.is_audited for one in shards])
         return replace(
             shards[0],
             task=np.concatenate(
@@ -36,6 +38,7 @@ class Votes:
             label=np.concatenate([one.label for one in shards]),
             n_tasks=n_tasks,
             gold=np.concatenate(gold) if gold else None,
+            audited=audited if audited.any() else None,
         )
 
     def __len__(self) -> int:
@@ -52,6 +55,11 @@ class Votes:
         return np.zeros(self.n_tasks, bool) if self.gold is None else self.gold >= 0
 
     @property
+    def is_audited(self) -> np.ndarray:
+        """Whether each task's class is known from a random sample."""
+        return np.zeros(self.n_tasks, bool) if self.audited is None else self.audited
+
+    @property
     def is_labelled(self) -> np.ndarray:
         """Whether each task has an answer or a known class."""
         return (self.n_answers > 0) | self.is_gold
@@ -63,7 +71,11 @@ class Votes:
 
     def fix_gold(self, probas: np.ndarray) -> np.ndarray:
         """Overwrite with their known class the gold rows of `probas`."""
-        return probas if self.gold is None else write_gold(probas, self.gold)
+        if self.gold is not None:
+            rows = np.flatnonzero(self.is_gold)
+            probas[rows] = 0
+            probas[rows, self.gold[rows]] = 1
+        return probas
 
     def take(
         self, answers: np.ndarray, place: np.ndarray, tasks: np.ndarray
@@ -76,7 +88,15 @@ class Votes:
             label=self.label[answers],
             n_tasks=len(tasks),
             gold=None if self.gold is None else self.gold[tasks],
+            audited=None if self.audited is None else self.audited[tasks],
         )
+
+    def of_tasks(self, tasks: np.ndarray) -> "Votes":
+        """Select distinct `tasks` by position, with their answers."""
+        place = np.full(self.n_tasks, -1, dtype=np.int32)
+        place[tasks] = np.arange(len(tasks))
+        answers = np.flatnonzero(place[self.task] >= 0)
+        return self.take(answers, place[self.task[answers]], tasks)
 
     def sum_by_worker(self, values: np.ndarray) -> np.ndarray:
         """Add up one value per answer for each worker."""
@@ -126,11 +146,3 @@ class AnswersByTask:
         place = np.arange(len(tasks)).repeat(counts)
         shift = self._starts[tasks] - (counts.cumsum() - counts)
         return self._order[np.arange(len(place)) + shift[place]], place
-
-
-def write_gold(probas: np.ndarray, gold: np.ndarray) -> np.ndarray:
-    """Make certain, in place, each row of `probas` whose `gold` class is not -1."""
-    rows = np.flatnonzero(gold >= 0)
-    probas[rows] = 0
-    probas[rows, gold[rows]] = 1
-    return probas

@@ -14,6 +14,7 @@ from .._data._missing import report_missing_marks
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
 from .._storage._format import Stored
+from .._summary._checks import Checks
 from .._summary._fit_summary import FitSummary, ReportsMixin
 from .._utils._messages import some, warn
 from ._em import LabelModel
@@ -44,13 +45,20 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
     """Holds a fitted `LabelModel`, with its results under the user's own ids."""
 
     _dask_fit: "DaskFit | None" = None
+    _checks: Checks | None = None
 
-    def _keep(self, answers: ShardedAnswers, model: LabelModel, probas: Shards) -> None:
+    def _keep(
+        self,
+        answers: ShardedAnswers,
+        model: LabelModel,
+        probas: Shards,
+        checks: Checks | None = None,
+    ) -> None:
         """Replace the last fit, once a cluster has no more work in which to fail."""
         warn_of_collapse(answers, probas)
         for name in (*_PER_TASK, "_dask_fit"):
             self.__dict__.pop(name, None)
-        self._model, roster = model, answers.roster
+        self._model, self._checks, roster = model, checks, answers.roster
         self.workers_ = roster.workers.to_numpy(copy=True)
         self.classes_ = roster.classes.copy()
         if answers.in_memory:
@@ -61,19 +69,18 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
             from .._dask._fit import DaskFit
 
             on_cluster = cast("DaskAnswers", answers)
-            self._dask_fit = DaskFit(on_cluster, probas, model.findings())
+            self._dask_fit = DaskFit(on_cluster, probas, model.findings(), checks)
 
     def __getattr__(self, name: str) -> Any:
         """Collect from a cluster a result that a fit in memory would have set."""
         # Properties would be read by dir(), and so by each display in a notebook.
         if name in _PER_TASK and self._dask_fit:
-            setattr(self, name, self._uncollected().collect(name))
+            setattr(self, name, self._dask_fit.collect(name))
         return object.__getattribute__(self, name)
 
-    def _uncollected(self) -> "DaskFit":
-        fit = cast("DaskFit", self._dask_fit)
-        fit.require_cluster()
-        return fit
+    def _fitted_labels(self) -> Any:
+        fit = self._dask_fit
+        return fit.answers.hard_labels(fit.probas) if fit else self.labels_.copy()
 
     def __getstate__(self) -> dict[str, Any]:
         if self._dask_fit is None:
@@ -85,7 +92,7 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
         return state
 
     def _tables(self) -> Any:
-        return self._uncollected() if self._dask_fit else super()._tables()
+        return self._dask_fit or super()._tables()
 
     @property
     def _workers(self) -> pd.Index:
@@ -130,7 +137,13 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
     def __fit_summary__(self) -> FitSummary:
         probas, findings = self.probas_, self._model.findings()
         return FitSummary(
-            self._answers, probas, probas, self.confusion_matrix, None, findings
+            self._answers,
+            probas,
+            probas,
+            self.confusion_matrix,
+            None,
+            findings,
+            self._checks,
         )
 
 

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
-from .._data._counts import Counts, Pairs
+from .._data._counts import Counts
 from .._storage._format import stored_as
-from .._utils._arrays import divide, row_blocks
+from .._utils._arrays import divide
 
 
 @stored_as("shrinkage")
@@ -40,7 +39,7 @@ class Shrinkage:
         )
 
     def pseudo_counts(self, worker: np.ndarray, label: np.ndarray) -> np.ndarray:
-        """Give the made-up answers of each (worker, label), by true class."""
+        """Give the pseudo-counts of each (worker, label), by true class."""
         n_right = self.strength * self.accuracy[worker]
         counts = self.errors[label]
         counts *= (self.strength - n_right)[:, None]
@@ -59,39 +58,16 @@ class Matrices:
     counts: Counts
     shrinkage: Shrinkage
 
-    def likelihood(
-        self, worker: np.ndarray, label: np.ndarray, without: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Give P(label | true class) of each (worker, label), by true class.
-
-        `without` holds the posteriors of these very answers, to take out of the
-        counts, so that an answer does not vouch for itself.
-        """
-        counts, mass = self.counts.look_up(worker, label), self.counts.by_worker[worker]
-        if without is not None:
-            counts, mass = (counts - without).clip(min=0), mass - without
+    def likelihood(self, worker: np.ndarray, label: np.ndarray) -> np.ndarray:
+        """Give P(label | true class) of each (worker, label), by true class."""
+        counts = self.counts.look_up(worker, label)
         counts += self.shrinkage.pseudo_counts(worker, label)
-        mass += self.shrinkage.strength
+        mass = self.counts.by_worker[worker] + self.shrinkage.strength
         # Where there is no mass, the counts are zeros, and so is the row.
         likelihood = np.divide(counts, mass, out=counts, where=mass > 0)
         if (unknown := worker < 0).any():
             likelihood[unknown] = self._average.T[label[unknown]]
         return likelihood
-
-    def log_likelihood(self, pairs: Pairs, worker: np.ndarray) -> np.ndarray:
-        """Give log P(a task's answers | true class); pair `p` is by ``worker[p]``."""
-        if pairs.are_few:
-            return pairs.by_task @ np.log(self.likelihood(worker, pairs.label))
-        n_tasks, n_classes = pairs.by_task.shape[0], len(self.counts.pooled)
-        total = np.empty((n_tasks, n_classes))
-        width = n_classes * pairs.by_task.nnz // n_tasks
-        for tasks in row_blocks(n_tasks, width):
-            block = pairs.by_task[tasks]
-            table = self.likelihood(worker[block.indices], pairs.label[block.indices])
-            by_entry = (block.data, np.arange(block.nnz), block.indptr)
-            by_entry = sparse.csr_array(by_entry, shape=(block.shape[0], block.nnz))
-            total[tasks] = by_entry @ np.log(table, out=table)
-        return total
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""

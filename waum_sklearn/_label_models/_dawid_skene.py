@@ -1,14 +1,20 @@
 """The Dawid-Skene estimator."""
 
+import warnings
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from .._data._shards import ShardedAnswers
 from .._storage._format import public
+from .._summary._fit_summary import FitSummary
 from .._utils._messages import warn
 from .._utils._parameters import COUNT, NON_NEGATIVE
 from ._base import LabelEstimator, to_shards
+from ._consensus._estimator import Consensus
 from ._dawid_skene_em import DawidSkeneModel, fit_dawid_skene
 
 
@@ -32,7 +38,7 @@ class DawidSkene(LabelEstimator):
         EM stops when an iteration moves the posteriors by less than this, as an
         L1 distance averaged over the tasks. With 0, it runs `max_iter` iterations.
     smoothing : float, default=3.0
-        The number of made-up answers added to each row of each matrix. They are
+        The number of pseudo-counts added to each row of each matrix. They are
         right as often as the worker is overall, and wrong in the way the whole
         crowd is. 0 gives the textbook estimator, in which a row with no mass is
         all zeros.
@@ -103,6 +109,7 @@ class DawidSkene(LabelEstimator):
         self._keep(answers, model, probas)
         self.n_iter_, self.converged_ = n_iter, converged
         self.class_prior_ = model.class_prior
+        self._is_corrected = True  # whether true labels teach the reports
         if not self.converged_:
             warn(
                 f"Dawid-Skene did not converge in {self.max_iter} iterations. Raise "
@@ -110,6 +117,40 @@ class DawidSkene(LabelEstimator):
                 ConvergenceWarning,
             )
         return self
+
+    def fit_predict(self, answers: Any) -> Any:
+        """Fit, and give the hard labels.
+
+        Parameters
+        ----------
+        answers : DataFrame, tuple, dict or CrowdLabels
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
+            indexed by task.
+        """
+        self.fit(answers)
+        return self._fitted_labels()
+
+    def predict(self, answers: Any) -> Any:
+        """Give the hard labels of a later batch, with the fitted workers.
+
+        Parameters
+        ----------
+        answers : DataFrame, tuple, dict or CrowdLabels
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The most probable classes; on a tie, the first in `classes_`. A Dask
+            DataFrame gives a Dask Series, indexed by task.
+        """
+        batch = self._later_batch(answers)
+        return batch.hard_labels(self._posteriors(batch))
 
     def predict_proba(self, answers: Any) -> Any:
         """Give the posteriors of any tasks from their answers and the fitted workers.
@@ -129,6 +170,20 @@ class DawidSkene(LabelEstimator):
         """
         batch = self._later_batch(answers)
         return batch.soft_labels(self._posteriors(batch))
+
+    def __fit_summary__(self) -> FitSummary:
+        summary, answers = super().__fit_summary__(), self._answers
+        if not (self._is_corrected and answers.votes.is_gold.any()):
+            return summary
+        # Only the reports need the correction, and WAUM's own fits ask for none.
+        crowd = ShardedAnswers.of(answers)
+        _, beliefs, checks, _ = Consensus().__settings__(crowd).fit(crowd)
+        if checks is None:
+            return summary
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            blind = clone(self).fit(answers.without_truth(checks.tasks))
+        checks = checks.of_labels(blind.probas_[checks.tasks])
+        return replace(summary, beliefs=beliefs.collect()[0], checks=checks)
 
     def __diagonals__(self) -> np.ndarray:
         """Give the matrices' diagonals, with the average worker's as the last row."""

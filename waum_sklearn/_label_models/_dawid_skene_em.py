@@ -10,9 +10,9 @@ from .._data._counts import Counts, Pairs
 from .._data._shards import Shards
 from .._data._votes import Votes
 from .._storage._format import stored_as
-from .._utils._arrays import row_blocks, softmax_in_place
+from .._utils._arrays import softmax_in_place
 from ._confusion import Matrices, Shrinkage
-from ._em import Run, run_em
+from ._em import Run, distance, run_em
 from ._unvoted import hold_back_unvoted
 
 
@@ -33,7 +33,7 @@ class DawidSkeneModel:
     ) -> np.ndarray:
         """Give the posteriors of new answers. The published model uses no `proba`."""
         pairs = Pairs(answers.votes)
-        probas = self.posterior(answers.votes, pairs, fitted_worker[pairs.worker])
+        probas = self.posterior(answers.votes, pairs, fitted_worker)
         return self.checked(probas, answers.votes, fitted_worker[answers.votes.worker])
 
     def checked(
@@ -54,9 +54,10 @@ class DawidSkeneModel:
         """Add nothing to the reports."""
 
     def posterior(self, votes: Votes, pairs: Pairs, worker: np.ndarray) -> np.ndarray:
-        """Apply Bayes' rule, where pair `p` is by ``worker[p]``."""
+        """Apply Bayes' rule, where worker `j` is ``worker[j]`` of the fit."""
+        likelihood = self.matrices.likelihood
         with np.errstate(divide="ignore", invalid="ignore"):
-            joint = self.matrices.log_likelihood(pairs, worker)
+            joint = pairs.sum_by_task(lambda w, k: np.log(likelihood(worker[w], k)))
             posterior = softmax_in_place(joint, np.log(self.class_prior))
         # Without smoothing, new answers can rule out every class.
         if (impossible := np.isnan(posterior[:, 0])).any():
@@ -78,6 +79,7 @@ class _Shard:
 
     def __init__(self, votes: Votes, smoothing: float) -> None:
         self.votes, self.pairs = votes, Pairs(votes)
+        self.everyone = np.arange(votes.n_workers)
         # A lone answer cannot show who errs, and smoothed EM would drift until it
         # explained the rarer classes as errors. So it is counted as right.
         is_lone = votes.is_lone & (smoothing > 0)
@@ -94,14 +96,14 @@ class _Shard:
         return counts, answered @ posterior, answered.sum()
 
     def expect(self, model: DawidSkeneModel) -> np.ndarray:
-        posterior = model.posterior(self.votes, self.pairs, self.pairs.worker)
+        posterior = model.posterior(self.votes, self.pairs, self.everyone)
         lone_task = self.votes.task[self.lone_answers]
         posterior[lone_task] = 0
         posterior[lone_task, self.votes.label[self.lone_answers]] = 1
         return posterior
 
     def soft_labels(self, model: DawidSkeneModel) -> np.ndarray:
-        posterior = model.posterior(self.votes, self.pairs, self.pairs.worker)
+        posterior = model.posterior(self.votes, self.pairs, self.everyone)
         return model.checked(posterior, self.votes, self.votes.worker)
 
 
@@ -128,15 +130,8 @@ class _Steps:
         prior = (by_class + smoothing * vote_shares) / (n_tasks + smoothing)
         return DawidSkeneModel(prior, Matrices(counts, shrinkage), smoothing > 0)
 
-    def expect(self, model: DawidSkeneModel, posteriors: Shards) -> Shards:
-        # The last posteriors play no part, so a cluster need not remember their past.
+    def expect(self, model: DawidSkeneModel) -> Shards:
         return self.shards.map(_Shard.expect, model)
 
     def distance(self, before: Shards, after: Shards) -> float:
-        return after.total(_distance, before, self.is_fitted) / self.n_fitted
-
-
-def _distance(after: np.ndarray, before: np.ndarray, tasks: np.ndarray) -> float:
-    """Give the L1 distance between two posteriors, summed over a mask of tasks."""
-    blocks = row_blocks(*after.shape)
-    return float(sum((tasks[b] @ np.abs(after[b] - before[b])).sum() for b in blocks))
+        return after.total(distance, before, self.is_fitted) / self.n_fitted

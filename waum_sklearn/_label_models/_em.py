@@ -7,6 +7,7 @@ import numpy as np
 from .._data._answers import Answers
 from .._data._shards import Shards
 from .._summary._fit_summary import Findings
+from .._utils._arrays import row_blocks
 
 
 class LabelModel(Protocol):
@@ -39,7 +40,7 @@ class Steps(Protocol):
     def estimate(self, posteriors: Shards) -> Any:
         """Add up the shards' expected counts, and give the model that fits them."""
 
-    def expect(self, model: Any, posteriors: Shards) -> Shards:
+    def expect(self, model: Any) -> Shards:
         """Give the next posteriors."""
 
     def distance(self, before: Shards, after: Shards) -> float:
@@ -60,7 +61,13 @@ def run_em(steps: Steps, max_iter: int, tol: float) -> Run:
     posteriors, n_iter, converged = steps.start(), 0, False
     while n_iter < max_iter and not converged:
         model = steps.estimate(posteriors)
-        before, posteriors = posteriors, steps.expect(model, posteriors)
+        before, posteriors = posteriors, steps.expect(model)
         n_iter, converged = n_iter + 1, bool(steps.distance(before, posteriors) < tol)
         del before  # the counts need its memory
     return Run(model, posteriors, n_iter, converged)
+
+
+def distance(after: np.ndarray, before: np.ndarray, tasks: np.ndarray) -> float:
+    """Give the L1 distance between two posteriors, summed over a mask of tasks."""
+    blocks = row_blocks(*after.shape)
+    return float(sum((tasks[b] @ np.abs(after[b] - before[b])).sum() for b in blocks))

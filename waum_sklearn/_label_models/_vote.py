@@ -1,12 +1,15 @@
-"""The weighted vote of the WAUM paper."""
+"""The weighted vote of the WAUM paper, and its baselines."""
 
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._storage._format import stored_as
+from ._dawid_skene import DawidSkene
+from ._em import LabelModel
 
 
 @stored_as("diagonal_vote")
@@ -15,6 +18,7 @@ class DiagonalVote:
     """The weighted vote of fitted workers, with the `predict` of a `LabelModel`."""
 
     diagonals: np.ndarray  # the last row is the average worker's
+    confidence_model: LabelModel | None = None  # how likely its labels are
 
     def predict(
         self,
@@ -24,6 +28,21 @@ class DiagonalVote:
     ) -> np.ndarray:
         """Give the soft labels of new answers, in which features have no say."""
         return weighted_vote(answers.votes, self.diagonals[fitted_worker])
+
+
+def published_labels(
+    aggregation: str, model: DawidSkene, answers: Answers
+) -> np.ndarray:
+    """Give soft labels from the answers alone, by one of the paper's methods."""
+    votes = answers.votes
+    if aggregation == "dawid_skene":
+        return model.predict_proba(answers)
+    if aggregation == "soft":
+        return votes.fix_gold(votes.shares())
+    if aggregation == "majority":
+        return np.eye(votes.n_classes)[votes.majority()]
+    fitted_worker = answers.find_workers(pd.Index(model.workers_, tupleize_cols=False))
+    return weighted_vote(votes, model.__diagonals__()[fitted_worker])
 
 
 def weighted_vote(votes: Votes, diagonals: np.ndarray) -> np.ndarray:

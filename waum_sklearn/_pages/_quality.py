@@ -1,6 +1,6 @@
 """How good the labels are, for the top of the report and the command's summary."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -31,30 +31,18 @@ class Quality:
     shares: pd.DataFrame | None = None  # largest first
 
     @classmethod
-    def measure(
-        cls,
-        summary: FitSummary,
-        audit: pd.Series | None,
-        reviewed: Collection[Hashable] = (),
-    ) -> "Quality":
-        """Measure a fit. Audited tasks that were also `reviewed` are not random."""
+    def measure(cls, summary: FitSummary, audit: pd.Series | None = None) -> "Quality":
+        """Measure a fit, by a separate `audit` or else by its own."""
         level, agreement, doubt = _measure_agreement(summary)
-        doubts = [doubt] if doubt else []
-        confidence = float(summary.probas.max(axis=1).mean())
-        n_gold = int(summary.answers.votes.is_gold.sum())
-        if audit is None:
+        votes, doubts = summary.answers.votes, [doubt] if doubt else []
+        confidence, n_gold = float(summary.confidence.mean()), int(votes.is_gold.sum())
+        if audit is None and not (votes.is_audited & (votes.n_answers > 0)).any():
             return cls(level, agreement, confidence, n_gold, doubts)
-        known = Audit.match(summary, audit, reviewed)
-        if not known.is_sampled.any() and (known.truth < 0).any():
-            doubts.append(
-                "Every audited task was also chosen for review, so none is left as a "
-                "random sample of the other tasks. Audit more of them."
-            )
-            return cls(level, agreement, confidence, n_gold, doubts)
-        if doubt := known.doubt():
-            doubts.append(doubt)
-        n_audited = int(np.sum(known.truth >= 0)) - n_gold
-        accuracy = _audited.accuracy(known, known.probas.argmax(axis=1), _CONFIDENCE)
+        known = Audit.of(summary, audit)
+        doubts += filter(None, [known.doubt(summary), known.scope()])
+        confidence = float(summary.confidence[known.is_covered].mean())
+        n_audited = int(known.is_sampled.sum())
+        accuracy = _audited.fit_accuracy(known, summary, _CONFIDENCE)
         shares = _audited.shares(known, _CONFIDENCE)
         shares = shares.sort_values("value", ascending=False, kind="stable")
         return cls(

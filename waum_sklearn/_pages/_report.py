@@ -16,6 +16,7 @@ from .._review._thumbnails import data_url
 from .._summary._fit_summary import FitSummary, ReportsMixin, summarize
 from . import _charts, _tables
 from ._quality import Quality, tenths
+from ._truth import describe_truth
 
 _N_TASKS = 36
 _N_SHARES = 12
@@ -72,7 +73,8 @@ def html_report(
     audit : Series, default=None
         The true labels, indexed by task, of a random sample of the tasks that the
         fit did not receive as gold. With it, the page begins with the labels'
-        accuracy and the classes' shares, as `waum_sklearn.metrics` gives them.
+        accuracy and the classes' shares, as `waum_sklearn.metrics` gives them. None
+        takes the audit of the fit, if it had one.
 
     Returns
     -------
@@ -117,7 +119,7 @@ def report_page(
     answers = summary.answers
     tasks = summary.tasks()
     workers = _selection.flag_workers(summary.workers())
-    label = summary.probas.argmax(axis=1)
+    label = summary.label
     confusion = _tables.count_confusion(answers, label)
     ambiguous = _selection.most_ambiguous(summary.answers, tasks, _N_TASKS)
     whole_names: dict[str, str] = {}
@@ -131,6 +133,8 @@ def report_page(
     word = command.in_flags if command else str
     doubts = [*(summary.findings.doubts if summary.findings else ()), *quality.doubts]
     doubts = [*map(word, doubts), *(command.warnings if command else ())]
+    truth = describe_truth(summary)
+    checked = [row["worker"] for row in truth["workers"]] if truth else []
     page = _templates().get_template("page.html")
     return page.render(
         title=f"{title}: {command.project}" if command else title,
@@ -159,6 +163,9 @@ def report_page(
         worker_name=_Names(
             [row["worker"] for row in to_check["rows"]], _NAME_WIDTH, whole_names
         ),
+        truth=truth,
+        checked_name=_Names(checked, _NAME_WIDTH, whole_names),
+        n_judged=(workers["measured_against"] != "nothing").sum(),
         whole_names=whole_names,
     )
 

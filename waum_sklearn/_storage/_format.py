@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator
 
 from . import _format_1
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _TAG = "__part__"
 
 _Class = TypeVar("_Class", bound=type)
@@ -41,12 +41,16 @@ class Stored:
             )
         if version == 1:
             state = _format_1.to_format_2(state)
-        for cls in type(self).__mro__:  # it, or its base, may have gained parameters
-            if issubclass(cls, Stored) and issubclass(cls, BaseEstimator):
-                parameters = signature(cls).parameters.values()
-                state = {
-                    p.name: p.default for p in parameters if p.default is not p.empty
-                } | state
+        if version <= 2:
+            from ._format_2 import to_format_3
+
+            state = to_format_3(state, _from_plain)
+        if isinstance(self, BaseEstimator):  # it may have gained parameters
+            parameters = signature(type(self)).parameters.values()
+            defaults = {
+                p.name: p.default for p in parameters if p.default is not p.empty
+            }
+            state = defaults | state
         vars(self).update({name: _from_plain(value) for name, value in state.items()})
 
 

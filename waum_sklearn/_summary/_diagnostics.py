@@ -8,9 +8,11 @@ from scipy import stats
 from .._data._counts import Counts, Pairs
 from .._data._votes import Votes
 from .._utils._arrays import divide, row_blocks
+from ._checks import Checks
 
 # A worker starts with this many answers of the crowd's quality.
 _PRIOR_ANSWERS = 3
+_LEAST_ERROR = 0.03  # of an accuracy that rests on corrected beliefs
 
 
 class Record(NamedTuple):
@@ -20,16 +22,32 @@ class Record(NamedTuple):
     n_said: np.ndarray  # workers x given
     n_right: np.ndarray
     variance: np.ndarray  # of `n_right`
+    n_answers: np.ndarray  # the unscored ones too
+    n_known: np.ndarray  # on tasks whose posterior is the truth
+    n_on_gold: np.ndarray
+    n_right_on_gold: np.ndarray
 
     @classmethod
-    def of(cls, votes: Votes, posterior: np.ndarray) -> "Record":
-        """Score the `votes`."""
-        right = posterior[votes.task, votes.label]
+    def of(
+        cls,
+        votes: Votes,
+        posterior: np.ndarray,
+        is_scored: np.ndarray,
+        is_known: np.ndarray,
+    ) -> "Record":
+        """Score the `votes` on some tasks."""
+        scored = is_scored[votes.task]
+        right = posterior[votes.task, votes.label] * scored
+        gold = np.full(len(votes), -1) if votes.gold is None else votes.gold[votes.task]
         return cls(
-            Counts.expected(Pairs(votes), posterior),
-            votes.tally_by_worker(),
+            Counts.expected(Pairs(votes, scored.astype(float)), posterior),
+            votes.tally_by_worker(scored),
             votes.sum_by_worker(right),
             votes.sum_by_worker(right * (1 - right)),
+            np.bincount(votes.worker, minlength=votes.n_workers),
+            votes.sum_by_worker(is_known[votes.task]),
+            votes.sum_by_worker(gold >= 0),
+            votes.sum_by_worker(gold == votes.label),
         )
 
 
@@ -43,7 +61,7 @@ def crowd_accuracy(n_right: float, n_answers: int) -> float:
     return (n_right + 1) / (n_answers + 2)
 
 
-def accuracy_interval(record: Record) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def accuracy_interval(record: Record, checks: Checks | None) -> tuple[np.ndarray, ...]:
     """Give each worker's chance of a right answer, and its 90% interval."""
     n_given = record.n_said.sum(axis=1) + _PRIOR_ANSWERS
     crowd = crowd_accuracy(record.n_right.sum(), record.n_said.sum())
@@ -51,10 +69,34 @@ def accuracy_interval(record: Record) -> tuple[np.ndarray, np.ndarray, np.ndarra
     # An answer that may be right or wrong tells less than one that is known to be.
     n_lost = record.variance / (accuracy * (1 - accuracy))
     n_useful = np.maximum(n_given - n_lost, _PRIOR_ANSWERS)
+    if checks is not None:
+        shift, variance = _error_of_beliefs(checks)
+        unknown = 1 - divide(record.n_known, record.n_answers)
+        accuracy = np.clip(accuracy + unknown * shift, 0.001, 0.999)
+        variance *= unknown**2
+        n_useful = 1 / (1 / n_useful + variance / (accuracy * (1 - accuracy)))
     # Jeffreys' halves leave room for errors in a crowd that has shown none yet.
     n_right, n_wrong = n_useful * accuracy + 0.5, n_useful * (1 - accuracy) + 0.5
     low, high = stats.beta.interval(0.9, n_right, n_wrong)
     return accuracy, np.minimum(low, accuracy), np.maximum(high, accuracy)
+
+
+def _error_of_beliefs(checks: Checks) -> tuple[np.ndarray, np.ndarray]:
+    """Estimate how much better each worker is than the beliefs say, and its variance.
+
+    This is a random effect per worker, fitted to their answers on the checked tasks.
+    """
+    votes = checks.votes
+    residual = (checks.truth - checks.beliefs)[votes.task, votes.label]
+    residual *= ~checks.is_reference[votes.worker]  # their own answers are the truth
+    n = np.bincount(votes.worker, minlength=votes.n_workers)
+    mean = divide(votes.sum_by_worker(residual), n)
+    noise = (residual @ residual + 0.25) / (len(residual) + 1)
+    excess = max(0, n @ (mean**2 - divide(np.full(len(n), noise), n)) / n.sum())
+    # The beliefs were fitted to these few tasks, so they err at least by their noise.
+    spread = excess + _LEAST_ERROR**2 + 2 * noise / votes.n_tasks
+    weight = spread * n / (spread * n + noise)
+    return weight * mean, np.maximum(spread * (1 - weight), noise / votes.n_tasks)
 
 
 def spam_score(record: Record) -> np.ndarray:
@@ -113,16 +155,6 @@ def runner_up(probas: np.ndarray, tie_break: np.ndarray) -> np.ndarray:
         is_best = rest == rest.max(axis=1, keepdims=True)
         second[rows] = np.where(is_best, tie_break[rows], -1).argmax(axis=1)
     return second
-
-
-def gold_accuracy(votes: Votes) -> np.ndarray:
-    """Give each worker's share of right answers on gold tasks; NaN with none."""
-    known = np.full(len(votes), -1) if votes.gold is None else votes.gold[votes.task]
-    return divide(
-        votes.sum_by_worker(votes.label == known),
-        votes.sum_by_worker(known >= 0),
-        np.nan,
-    )
 
 
 def most_votes(votes: Votes) -> np.ndarray:

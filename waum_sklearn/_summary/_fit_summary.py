@@ -10,7 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers
 from .._data._votes import Votes
+from .._storage._format import stored_as
 from . import _diagnostics, _reports
+from ._checks import Checks
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +47,7 @@ class Cut:
     choice: AlphaChoice | None = None
 
 
+@stored_as("findings")
 @dataclass(frozen=True, eq=False)
 class Findings:
     """What `Consensus` learns beside the posteriors."""
@@ -52,17 +55,28 @@ class Findings:
     groups: np.ndarray  # the name of each worker's group; NaN for one who is alone
     ratings: np.ndarray | None  # each ordered class as a number
     doubts: tuple[str, ...]
+    sharpness: float = 1.0  # the power on the posteriors, for judging workers
+    checks_lone_answers: bool = False  # as features and true labels do
 
-    def add_to_tasks(self, table: pd.DataFrame, probas: np.ndarray) -> pd.DataFrame:
-        """Add the mean rating to a task report."""
-        if self.ratings is None:
-            return table
-        return table.assign(expected=probas @ self.ratings)
+    def sharpened(self, probas: np.ndarray) -> np.ndarray:
+        """Give the posteriors by which workers are judged."""
+        powers = probas**self.sharpness
+        powers /= powers.sum(axis=1, keepdims=True)
+        return powers
 
-    def add_to_workers(self, table: pd.DataFrame, votes: Votes) -> pd.DataFrame:
-        """Add the groups, and the accuracy on the gold of `votes`, to a report."""
-        gold_accuracy = _diagnostics.gold_accuracy(votes)
-        return table.assign(group=self.groups, gold_accuracy=gold_accuracy)
+
+def record_workers(
+    votes: Votes, beliefs: np.ndarray, findings: Findings | None, checks: Checks | None
+) -> _diagnostics.Record:
+    """Score the answers that something can contradict."""
+    beliefs = findings.sharpened(beliefs) if findings else beliefs
+    is_known, is_scored = votes.is_gold, votes.n_answers > 1
+    if checks is not None and checks.is_reference.any():
+        is_known = is_known | (votes.sum_by_task(checks.is_reference[votes.worker]) > 0)
+        is_label = np.arange(votes.n_classes) == beliefs.argmax(axis=1)[:, None]
+        beliefs = np.where(is_known[:, None], is_label, beliefs)
+    is_scored |= checks is not None or bool(findings and findings.checks_lone_answers)
+    return _diagnostics.Record.of(votes, beliefs, is_scored, is_known)
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +89,18 @@ class FitSummary:
     confusion_matrix: Callable[[Hashable], np.ndarray]  # by worker id
     cut: Cut | None
     findings: Findings | None
+    checks: Checks | None = None
+    worker_beliefs: np.ndarray | None = None  # to judge workers by, if not `beliefs`
+
+    @property
+    def label(self) -> np.ndarray:
+        """Each task's class."""
+        return self.probas.argmax(axis=1)
+
+    @property
+    def confidence(self) -> np.ndarray:
+        """The chance that each task's label is right."""
+        return self.beliefs[np.arange(len(self.beliefs)), self.label]
 
     def tasks(self) -> pd.DataFrame:
         """Give one row per task."""
@@ -82,15 +108,15 @@ class FitSummary:
         answers, probas, beliefs = self.answers, self.probas, self.beliefs
         totals = _diagnostics.count_right(answers.votes, beliefs)
         accuracy = _diagnostics.crowd_accuracy(*totals)
-        table = _reports.task_report(answers, probas, beliefs, accuracy, **cut)
-        return self.findings.add_to_tasks(table, probas) if self.findings else table
+        ratings = self.findings.ratings if self.findings else None
+        return _reports.task_report(answers, probas, beliefs, accuracy, ratings, **cut)
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
-        votes = self.answers.votes
-        record = _diagnostics.Record.of(votes, self.beliefs)
-        table = _reports.worker_report(self.answers, record)
-        return self.findings.add_to_workers(table, votes) if self.findings else table
+        beliefs = self.beliefs if self.worker_beliefs is None else self.worker_beliefs
+        groups = self.findings.groups if self.findings else None
+        record = record_workers(self.answers.votes, beliefs, self.findings, self.checks)
+        return _reports.worker_report(self.answers, record, groups, self.checks)
 
     def remarks(self) -> Iterator[str]:
         """Say in sentences what the model found."""
@@ -98,12 +124,10 @@ class FitSummary:
         if self.cut and self.cut.choice:
             yield self.cut.choice.describe()
         if self.findings:
-            yield from _reports.describe_groups(
-                self.answers.workers, self.findings.groups
+            yield from _reports.describe_order(
+                self.answers.classes, self.findings.ratings
             )
             yield from self.findings.doubts
-            if self.findings.ratings is None:
-                yield from _reports.suggest_order(self.answers)
 
 
 def summarize(estimator: Any) -> FitSummary:
@@ -136,11 +160,11 @@ class ReportsMixin:
         DataFrame
             Indexed by task, in the order of `tasks_`, with the columns:
 
-            - `label`, its probability `confidence`, and the `runner_up` class;
+            - `label`, the chance `confidence` that it is right, and the `runner_up`;
             - `relabel_priority`, highest where one more answer helps most;
             - `waum` and `pruned`, for a `WAUMAggregator`;
             - `n_answers`;
-            - `source`: "crowd", "gold", or "model" for a task with neither;
+            - `source`: "crowd", "gold" (also if audited), or "model" with neither;
             - `expected`, the mean rating or rank, where `Consensus` has an order.
 
             After a fit on a Dask DataFrame, it is a Dask DataFrame too.
@@ -159,6 +183,9 @@ class ReportsMixin:
             - `estimated_accuracy`, the chance of a right answer, with its 90%
               interval from `accuracy_low` to `accuracy_high`. With few answers, it
               is close to the crowd's;
+            - `measured_against`: "truth" if the worker answered tasks whose truth is
+              known; "labels" if the figure is only agreement with the fit's own
+              labels; or "nothing" if no other answer could contradict the worker;
             - `spam_score`, from 0 to 1, which means that the answers say nothing
               about the class;
             - `confused_class` and `confused_with`, the true and the given class of

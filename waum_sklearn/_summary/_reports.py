@@ -7,10 +7,9 @@ import pandas as pd
 
 from .._data._answers import Answers
 from .._data._votes import Votes
-from .._utils._messages import some
+from .._utils._arrays import divide
 from . import _diagnostics
-
-_N_GROUPS = 5
+from ._checks import Checks
 
 
 def task_report(
@@ -18,6 +17,7 @@ def task_report(
     probas: np.ndarray,
     posterior: np.ndarray,
     accuracy: float,
+    ratings: np.ndarray | None,
     **pruning: np.ndarray,
 ) -> pd.DataFrame:
     """Give one row per task. `probas` are the labels, and `posterior` our beliefs."""
@@ -29,6 +29,8 @@ def task_report(
         "n_answers": votes.n_answers,
         "source": _source(votes.n_answers, votes.is_gold),
     }
+    if ratings is not None:
+        columns["expected"] = probas @ ratings
     tasks = answers.tasks
     return pd.DataFrame(columns, tasks.rename("task") if tasks.nlevels == 1 else tasks)
 
@@ -37,12 +39,13 @@ def prediction_report(
     tasks: pd.Index,
     classes: np.ndarray,
     probas: np.ndarray,
+    posterior: np.ndarray,
     n_answers: np.ndarray,
     is_gold: np.ndarray,
 ) -> pd.DataFrame:
     """Give one row per task of a later batch, in the columns that need no fit."""
     columns = {
-        **_decisions(classes, probas, probas),
+        **_decisions(classes, probas, posterior),
         "n_answers": n_answers,
         "source": _source(n_answers, is_gold),
     }
@@ -52,9 +55,10 @@ def prediction_report(
 def _decisions(
     classes: np.ndarray, probas: np.ndarray, posterior: np.ndarray
 ) -> dict[str, np.ndarray]:
+    label = probas.argmax(axis=1)
     return {
-        "label": classes[probas.argmax(axis=1)],
-        "confidence": probas.max(axis=1),
+        "label": classes[label],
+        "confidence": posterior[np.arange(len(label)), label],
         "runner_up": classes[_diagnostics.runner_up(probas, posterior)],
     }
 
@@ -64,14 +68,23 @@ def _source(n_answers: np.ndarray, is_gold: np.ndarray) -> np.ndarray:
     return np.array(["gold", "crowd", "model"], dtype=object)[source]
 
 
-def worker_report(answers: Answers, record: _diagnostics.Record) -> pd.DataFrame:
-    """Give one row per worker."""
-    accuracy, low, high = _diagnostics.accuracy_interval(record)
+def worker_report(
+    answers: Answers,
+    record: _diagnostics.Record,
+    groups: np.ndarray | None,
+    checks: Checks | None,
+) -> pd.DataFrame:
+    """Give one row per worker. Only `Consensus` has `groups`."""
+    accuracy, low, high = _diagnostics.accuracy_interval(record, checks)
+    against = np.where(record.n_said.any(axis=1), "labels", "nothing").astype(object)
+    low[against == "nothing"], high[against == "nothing"] = 0, 1
+    if checks is not None:
+        against[checks.votes.worker] = "truth"
     true, given = _diagnostics.most_confused(record.counts)
     # A nullable array, so that a gap does not turn integer classes into floats.
     classes = pd.array(answers.classes)
     columns = {
-        "n_answers": record.n_said.sum(axis=1),
+        "n_answers": record.n_answers,
         "estimated_accuracy": accuracy,
         "accuracy_low": low,
         "accuracy_high": high,
@@ -79,6 +92,10 @@ def worker_report(answers: Answers, record: _diagnostics.Record) -> pd.DataFrame
         "confused_class": classes.take(true, allow_fill=True),
         "confused_with": classes.take(given, allow_fill=True),
     }
+    if groups is not None:
+        on_gold = divide(record.n_right_on_gold, record.n_on_gold, np.nan)
+        columns |= {"group": groups, "gold_accuracy": on_gold}
+    columns["measured_against"] = against
     return pd.DataFrame(columns, answers.workers.to_flat_index().rename("worker"))
 
 
@@ -92,29 +109,13 @@ def describe_overruled(votes: Votes, probas: np.ndarray) -> str:
     )
 
 
-def describe_groups(workers: pd.Index, groups: np.ndarray) -> Iterator[str]:
-    """Name the workers of the largest groups."""
-    members = pd.Series(workers.to_flat_index()).groupby(groups, sort=False).agg(list)
-    members = sorted((ids for ids in members if len(ids) > 1), key=len, reverse=True)
-    for ids in members[:_N_GROUPS]:
-        yield f"The workers {some(ids)} answer alike, so they count as one."
-    if members[_N_GROUPS:]:
-        yield f"So do {len(members) - _N_GROUPS:,} more groups: see the workers' table."
-
-
-def suggest_order(answers: Answers) -> Iterator[str]:
-    """Point out numbers that are confused mostly with their neighbours."""
-    votes = answers.votes
-    values = pd.to_numeric(answers.classes, errors="coerce").astype(float)
-    if len(values) < 4 or not np.isfinite(values).all():
-        return
-    order = np.argsort(votes.task, kind="stable")
-    task, given = votes.task[order], values[votes.label[order]]
-    gaps = np.abs(np.diff(given))[np.diff(task) == 0]
-    by_chance = np.abs(np.diff(np.random.default_rng(0).permutation(given)))
-    gaps, by_chance = gaps[gaps > 0], by_chance[by_chance > 0]
-    if len(gaps) >= 100 and gaps.mean() < 0.85 * by_chance.mean():
+def describe_order(classes: np.ndarray, ratings: np.ndarray | None) -> Iterator[str]:
+    """Say whether the classes were taken for ratings, where they could be either."""
+    if ratings is not None:
+        low, high = classes[ratings.argmin()], classes[ratings.argmax()]
+        yield f"The classes were taken for ratings, from {low} to {high}."
+    elif len(classes) > 2 and pd.notna(pd.to_numeric(classes, errors="coerce")).all():
         yield (
-            "The classes look like ratings, since workers mostly confuse neighbours. "
-            "If they are, order='numeric' gives better labels."
+            "The classes are numbers, and were taken for codes with no order. If they "
+            "are ratings, use order='numeric'."
         )

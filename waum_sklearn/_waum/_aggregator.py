@@ -14,22 +14,23 @@ from .._data._answers import Answers
 from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, Fingerprint, Scaling
 from .._data._frames import FrameLayout
+from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
-from .._label_models._consensus._estimator import Consensus, read_settings
-from .._label_models._consensus._groups import Groups
-from .._label_models._consensus._order import Scale
+from .._label_models._consensus._estimator import Consensus
+from .._label_models._consensus._labelling import Pipeline, Settings
 from .._label_models._dawid_skene import DawidSkene
-from .._label_models._vote import DiagonalVote, weighted_vote
+from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
 from .._networks._batches import Stacked
 from .._networks._copies import copied
 from .._networks._feature_model import Classifier
 from .._networks._inputs import take_rows, upload
 from .._storage._format import public
+from .._summary._checks import Checks
 from .._summary._fit_summary import AlphaChoice, Cut, FitSummary, ReportsMixin
 from .._utils._messages import warn
 from . import _validation
 from ._auto_alpha import try_alphas
-from ._cross_fit import Folds, cross_fit, warn_of_overruled_classes
+from ._cross_fit import CrossFitted, Folds, cross_fit, warn_of_overruled_classes
 from ._learners import Learners
 from ._net_params import NetParamsEstimator
 from ._pruning import prune, warn_of_lost_classes
@@ -107,7 +108,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     dawid_skene : DawidSkene, default=None
         Cloned to estimate the workers. None is ``DawidSkene()``.
     consensus : Consensus, default=None
-        The label model of "posterior". None is ``Consensus()``.
+        The label model of "posterior". Under the other aggregations, it gives the
+        confidence of the reports. None is ``Consensus()``.
     feature_model : scikit-learn classifier, default=None
         Stands in for every network but the one that records the margins: in the folds
         of "posterior", in the choice of `alpha` and in ``predict(X)``. It needs
@@ -188,6 +190,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     """
 
     _numbered: np.ndarray | None = None  # the classes that feature_model_ has as codes
+    _checks: Checks | None = None
+    # Beside the soft labels of a published method: `Consensus`, and its posteriors.
+    _consensus: Pipeline | None = None
+    _beliefs: np.ndarray | None = None
     _has_learned = True  # whether the margins say anything
 
     __metadata_request__predict: ClassVar = {"answers": True}
@@ -301,11 +307,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             params, self._aligned, X, self._layout, self._seed, scaling
         )
 
-    def _crowd(self, answers: Answers) -> tuple[Groups, Scale | None] | None:
-        """Apply the settings of `consensus`, if it is to give the labels."""
-        if self.aggregation != "posterior":
-            return None
-        return read_settings(self.consensus or Consensus(), answers)
+    def _crowd(self, answers: Answers) -> Settings:
+        """Check the parameters of `consensus` before any network trains."""
+        return (self.consensus or Consensus()).__settings__(ShardedAnswers.of(answers))
 
     def _score_tasks(self, answers: Answers, X: Features, learners: Learners) -> None:
         """Run the steps that need no `alpha`."""
@@ -359,22 +363,26 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         answers: Answers,
         X: Features,
         learners: Learners,
-        crowd: tuple[Groups, Scale | None] | None,
+        crowd: Settings,
     ) -> None:
         """Estimate the workers on the kept tasks, aggregate, and learn the labels."""
         votes, kept = answers.votes, self.kept_
         model = clone(self.initial_dawid_skene_)
         self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
-        if crowd is None:
-            probas = self._aggregate(answers, self.aggregation)
+        if self.aggregation != "posterior":
+            probas = published_labels(self.aggregation, model, answers)
+            self._weigh_labels(answers, crowd)
             self._cross_fitted, self.feature_weight_ = None, 0.0
         else:
             folds = Folds(learners.fold, X, kept, learners.device, self.n_jobs)
-            self._cross_fitted, probas = cross_fit(
-                folds, votes, crowd, self._seed, show_bar=self.verbose == 1
+            fit, predictors = cross_fit(
+                folds, answers, crowd, self._seed, show_bar=self.verbose == 1
             )
+            [probas], self._checks = fit.probas.collect(), fit.checks
+            self._cross_fitted = CrossFitted(fit.model, predictors)
+            self._consensus = self._beliefs = None
             warn_of_overruled_classes(answers, probas)
-            self.feature_weight_ = self._cross_fitted.model.prior.weight
+            self.feature_weight_ = fit.model.feature_weight
         self.feature_model_ = None
         if self.train_final:
             final: Any = learners.final.fit(X, np.flatnonzero(kept), probas, self._seed)
@@ -385,17 +393,16 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self.probas_ = self._fill_unanswered(probas, answers, X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
 
-    def _aggregate(self, answers: Answers, aggregation: str) -> np.ndarray:
-        """Give soft labels from the answers alone, by one of the paper's methods."""
-        votes, model = answers.votes, self.dawid_skene_
-        if aggregation == "dawid_skene":
-            return model.predict_proba(answers)
-        if aggregation == "soft":
-            return votes.fix_gold(votes.shares())
-        if aggregation == "majority":
-            return np.eye(votes.n_classes)[votes.majority()]
-        fitted_worker = answers.find_workers(self._aligned.answers.workers)
-        return weighted_vote(votes, model.__diagonals__()[fitted_worker])
+    def _weigh_labels(self, answers: Answers, crowd: Settings) -> None:
+        """Find how likely a published method's labels are to be right."""
+        self._consensus, beliefs, checks, _ = crowd.fit(ShardedAnswers.of(answers))
+        [self._beliefs], self._checks = beliefs.collect(), checks
+        if checks is not None:
+            blind = answers.without_truth(checks.tasks)
+            kept = blind.where(self.kept_ & (blind.votes.n_answers > 0))
+            model = clone(self.dawid_skene_).fit(kept)
+            probas = published_labels(self.aggregation, model, blind)
+            self._checks = checks.of_labels(probas[checks.tasks])
 
     def _fill_unanswered(
         self, probas: np.ndarray, answers: Answers, X: Features
@@ -492,7 +499,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         answers = aligned.answers.with_classes(self.classes_)
         X = aligned.one_row_per_task(X)
         if self._cross_fitted is None:
-            probas = self._aggregate(answers, self._fitted_params["aggregation"])
+            aggregation = self._fitted_params["aggregation"]
+            probas = published_labels(aggregation, self.dawid_skene_, answers)
         else:
             fitted_worker = answers.find_workers(self._aligned.answers.workers)
             probas = self._cross_fitted.predict(answers, fitted_worker, X, self.device)
@@ -608,19 +616,30 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         """Give all that labels new tasks: the label model, final model and folds."""
         final, fitted = self._final_predictor(), self._cross_fitted
         if fitted is None:
-            return DiagonalVote(self.dawid_skene_.__diagonals__()), final, []
+            return (
+                DiagonalVote(self.dawid_skene_.__diagonals__(), self._consensus),
+                final,
+                [],
+            )
         return fitted.model, final, fitted.predictors
 
     def __fit_summary__(self) -> FitSummary:
-        answers, beliefs = self._aligned.answers, self.probas_
-        if self._cross_fitted is None:
-            beliefs = beliefs.copy()
-            beliefs[answers.votes.n_answers > 0] = self.initial_dawid_skene_.probas_
+        answers, probas = self._aligned.answers, self.probas_
         choice = self._alpha_trial and AlphaChoice(self.alpha_, self.alpha_scores_)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
         confusion = self.dawid_skene_.confusion_matrix
-        findings = self._cross_fitted.model.findings() if self._cross_fitted else None
-        return FitSummary(answers, self.probas_, beliefs, confusion, cut, findings)
+        summary = FitSummary(
+            answers, probas, probas, confusion, cut, None, self._checks
+        )
+        if self._cross_fitted is not None:
+            return replace(summary, findings=self._cross_fitted.model.findings())
+        is_answered, by_workers = answers.votes.n_answers > 0, probas.copy()
+        by_workers[is_answered] = self.initial_dawid_skene_.probas_
+        beliefs = probas
+        if self._beliefs is not None:
+            beliefs = np.where(is_answered[:, None], self._beliefs, probas)
+        by_workers = beliefs if self._checks else by_workers
+        return replace(summary, beliefs=beliefs, worker_beliefs=by_workers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -4,18 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sklearn.preprocessing import normalize
 from sklearn.utils.parallel import Parallel, delayed
 from tqdm.auto import tqdm
 
 from .._data._answers import Answers
 from .._data._features import Features
+from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._label_models._consensus._fit import fit_consensus
-from .._label_models._consensus._groups import Groups
-from .._label_models._consensus._model import ConsensusModel
-from .._label_models._consensus._order import Scale
-from .._label_models._format_1_posterior import Format1Posterior
+from .._label_models._consensus._labelling import Labelling, Pipeline, Settings
 from .._networks._feature_model import FeatureModel, Predictor
 from .._networks._seeding import seeded
 from .._storage._format import stored_as
@@ -31,7 +27,7 @@ _N_STORED = 5
 class CrossFitted:
     """A label model, with the predictors that its features' weight was fitted to."""
 
-    model: ConsensusModel | Format1Posterior
+    model: Pipeline
     predictors: list[Predictor]
 
     def predict(
@@ -68,22 +64,25 @@ class Folds:
 
 def cross_fit(
     folds: Folds,
-    votes: Votes,
-    settings: tuple[Groups, Scale | None],
+    answers: Answers,
+    settings: Settings,
     seed: int,
     show_bar: bool,
-) -> tuple[CrossFitted, np.ndarray]:
-    """Label the tasks from their answers and features. Give the model and labels."""
-    rng = np.random.default_rng(seed)
-    model, labels = fit_consensus(votes, *settings, None)
-    proba = np.full(labels.shape, 1 / votes.n_classes, dtype=np.float32)
+) -> tuple[Labelling, list[Predictor]]:
+    """Label the tasks from their answers and features. Give the folds' models too."""
+    rng, crowd, votes = (
+        np.random.default_rng(seed),
+        ShardedAnswers.of(answers),
+        answers.votes,
+    )
+    fit = settings.fit(crowd, correct=False)
+    proba = np.full((votes.n_tasks, votes.n_classes), 1 / votes.n_classes, np.float32)
     with Parallel(folds.n_jobs) as parallel:
         for n_folds in tqdm(
             _N_FOLDS, "Cross-fitting", unit="round", disable=not show_bar
         ):
-            # Networks learn more from labels that are not tempered.
-            labels /= labels.max(axis=1, keepdims=True)
-            labels = normalize(labels ** model.temperature(votes.n_answers), "l1")
+            # Networks learn more from labels that are not hedged.
+            labels = fit.model.found.sharpened(fit.probas.collect()[0])
             parts = deal(votes, folds.kept, labels.argmax(axis=1), n_folds, rng)
             results = parallel(
                 delayed(folds.predict)(labels, part, int(rng.integers(2**31)))
@@ -91,8 +90,8 @@ def cross_fit(
             )
             for part, (_, held_out) in zip(parts, results, strict=True):
                 proba[part] = held_out
-            model, labels = fit_consensus(votes, *settings, proba)
-            if model.prior.weight == 0:
+            fit = settings.fit(crowd, Shards([proba]), correct=False)
+            if fit.model.feature_weight == 0:
                 # More rounds could only feed on a pattern found by chance.
                 warn(
                     "The features carry no signal about the answers, so the labels "
@@ -100,10 +99,11 @@ def cross_fit(
                     "order of the tasks; if they are, use more telling features or "
                     "more tasks."
                 )
-                return CrossFitted(model, []), labels
-            if not model.features_overrule:
+                return settings.fit(crowd), []
+            if not fit.model.found.checks_lone_answers:
                 break  # the labels stay the answers, so the networks would too
-    return CrossFitted(model, [net for net, _ in results[:_N_STORED]]), labels
+    predictors = [predictor for predictor, _ in results[:_N_STORED]]
+    return settings.fit(crowd, Shards([proba])), predictors
 
 
 def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:

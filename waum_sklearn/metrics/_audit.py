@@ -1,6 +1,5 @@
 """Match true labels to the tasks of a fit, and check that they can judge it."""
 
-from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,13 +7,14 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._data._answers import find_classes, to_index, type_hint
-from .._data._table import checked_labels, is_missing, refuse_dask
+from .._data._answers import type_hint
+from .._data._gold import encode, labels_by_task, new_classes
 from .._summary._fit_summary import FitSummary
 from .._utils._messages import some, warn
 
 # A random audit is called suspect less often than this.
 _FALSE_ALARMS = 1e-6
+_UNLIKELY = 0.01  # that a random audit holds no task of one kind
 # Labels match the fit's by chance alone if Cohen's kappa is lower, on this many tasks.
 _CHANCE_KAPPA, _TASKS_TO_TELL = 0.2, 20
 
@@ -23,19 +23,45 @@ _CHANCE_KAPPA, _TASKS_TO_TELL = 0.2, 20
 class Audit:
     """What is known of the truth of a fit's tasks."""
 
-    probas: np.ndarray  # the soft labels, tasks x the fit's classes
+    # The fit's labels and beliefs. On a sampled task, they were made without its truth.
+    label: np.ndarray
+    probas: np.ndarray  # tasks x the fit's classes
     classes: np.ndarray  # the fit's, and then those that only the audit has
     truth: np.ndarray  # each task's class, from the audit or the gold; else -1
     is_sampled: np.ndarray  # whether it was drawn at random, and so speaks for others
+    is_covered: np.ndarray  # whether the estimates are about it
 
     @classmethod
-    def match(
-        cls, summary: FitSummary, audit: Any, reviewed: Collection[Hashable] = ()
-    ) -> "Audit":
-        """Check `audit`. Its `reviewed` tasks were also chosen, and speak for none."""
+    def of(cls, summary: FitSummary, audit: Any) -> "Audit":
+        """Take a separate `audit`; with None, that of the fit."""
+        return cls._own(summary) if audit is None else cls._match(summary, audit)
+
+    @classmethod
+    def _own(cls, summary: FitSummary) -> "Audit":
+        votes, checks = summary.answers.votes, summary.checks
+        if votes.gold is None or not votes.is_audited.any():
+            raise ValueError(
+                "The fit received no audit. Give the true labels of a random sample "
+                "here, or fit on CrowdLabels(answers, tasks, audit=labels)."
+            )
+        label, probas = summary.label, summary.beliefs.copy()
+        is_sampled = np.zeros(votes.n_tasks, dtype=bool)
+        if checks is not None:
+            rows = checks.votes.is_audited
+            tasks = checks.tasks[rows]
+            label[tasks], probas[tasks] = checks.label[rows], checks.beliefs[rows]
+            is_sampled[tasks] = True
+        # A network labels the other tasks, and it has learned from the whole audit.
+        is_covered = votes.n_answers > 0
+        classes = summary.answers.classes
+        return cls(label, probas, classes, votes.gold, is_sampled, is_covered)
+
+    @classmethod
+    def _match(cls, summary: FitSummary, audit: Any) -> "Audit":
         answers = summary.answers
         tasks, votes = answers.tasks.to_flat_index(), answers.votes
-        labels = labels_by_task(audit, "the audit")
+        if (labels := labels_by_task(audit, "the audit")).empty:
+            raise ValueError("There is no task in the audit. Give at least one label.")
         position = tasks.get_indexer(labels.index)
         if (absent := labels.index[position < 0]).size:
             raise ValueError(
@@ -46,28 +72,51 @@ class Audit:
         if (gold := labels.index[votes.is_gold[position]]).size:
             raise ValueError(
                 f"The audited tasks {some(gold)} were gold in the fit, so their labels "
-                "are right by construction and would flatter the rest. Fit again "
-                "without them in the gold, or draw the audit from the other tasks."
+                "are right by construction and would flatter the rest. If they are a "
+                "random sample, fit on CrowdLabels(..., audit=labels), and give no "
+                "audit here."
             )
         truth = np.full(len(tasks), -1) if votes.gold is None else votes.gold.copy()
-        truth[position], classes = encode(labels, answers.classes, "the audit")
+        truth[position], classes = with_classes(labels, answers.classes, "the audit")
+        label = summary.label
         if not labels.index.equals(tasks):
-            own = summary.probas[position].argmax(axis=1)
+            own = label[position]
             warn_of_row_numbers(labels.index, truth[position], own, "the audit")
         is_sampled = np.zeros(len(tasks), dtype=bool)
-        is_sampled[position] = ~labels.index.isin(list(reviewed))
-        return cls(summary.probas, classes, truth, is_sampled)
+        is_sampled[position] = True
+        # An audit speaks only for the tasks that it could have drawn.
+        is_covered = np.ones(len(tasks), dtype=bool)
+        for kind in (votes.n_answers > 0, votes.n_answers == 0):
+            share = np.mean(kind[~votes.is_gold])
+            if not kind[position].any() and (1 - share) ** len(position) < _UNLIKELY:
+                is_covered = ~kind
+        return cls(label, summary.beliefs, classes, truth, is_sampled, is_covered)
 
-    def doubt(self) -> str | None:
+    @property
+    def is_unknown(self) -> np.ndarray:
+        """Whether each task is one of those for which the sample speaks."""
+        return self.is_covered & (self.truth < 0)
+
+    def scope(self) -> str | None:
+        """Say which tasks the estimates leave out, if any."""
+        if self.is_covered.all():
+            return None
+        return (
+            f"The estimates are of {self.is_covered.sum():,} of the "
+            f"{len(self.is_covered):,} tasks. Tasks with answers and tasks without "
+            "are labelled in different ways, and this audit speaks for one kind."
+        )
+
+    def doubt(self, summary: FitSummary) -> str | None:
         """Say why the sample cannot be random, if that is evident."""
-        urn = self.is_sampled | (self.truth < 0)
+        urn = self.is_sampled | self.is_unknown
         drawn = self.is_sampled[urn]
         if not drawn.any():
             return None
-        confidence, label = (
-            self.probas.max(axis=1)[urn],
-            self.probas.argmax(axis=1)[urn],
-        )
+        votes, probas = summary.answers.votes, summary.beliefs
+        if (votes.is_audited & self.is_sampled).any():  # the fit treats those otherwise
+            probas = votes.shares()
+        confidence, label = probas.max(axis=1)[urn], probas.argmax(axis=1)[urn]
         cuts = np.quantile(confidence, [0.1, 0.3, 0.5, 0.7, 0.9])[:, None]
         is_below = np.vstack([confidence < cuts, confidence <= cuts])
         by_label = np.bincount(label)
@@ -94,38 +143,6 @@ def _chance_of_imbalance(
     return float(2 * len(sizes) * np.min(tails))
 
 
-def labels_by_task(
-    labels: Any, source: str, needed: pd.Index | None = None
-) -> pd.Series:
-    """Give one label for each task that `labels` names. Only `needed` ones count."""
-    refuse_dask(labels, source)
-    if isinstance(labels, Mapping):
-        labels = pd.Series(labels, dtype=object)
-    if not isinstance(labels, pd.Series):
-        raise ValueError(
-            f"Got a {type(labels).__name__} for {source}. Give a Series of labels "
-            "indexed by task, such as table.set_index('task')['label']."
-        )
-    if labels.empty:
-        raise ValueError(f"There is no task in {source}. Give at least one label.")
-    tasks = to_index(labels.index.to_flat_index())
-    if needed is not None and (is_needed := tasks.isin(needed)).any():
-        tasks, labels = tasks[is_needed], labels[is_needed]
-    if (missing := is_missing(labels)).any():
-        raise ValueError(
-            f"There is no label in {source} for the tasks {some(tasks[missing])}. "
-            "Fill them in: to leave out the hard tasks would flatter the result."
-        )
-    table = pd.DataFrame({"task": tasks, "label": labels.array})
-    table = table.assign(label=checked_labels(table)).drop_duplicates()
-    if (repeated := table["task"].duplicated()).any():
-        raise ValueError(
-            f"There are several labels in {source} for the tasks "
-            f"{some(table['task'][repeated].unique())}. Keep one label per task."
-        )
-    return table.set_index("task")["label"]
-
-
 def warn_of_row_numbers(
     ids: pd.Index, label: np.ndarray, own: np.ndarray, source: str
 ) -> None:
@@ -141,38 +158,10 @@ def warn_of_row_numbers(
         )
 
 
-def encode(
+def with_classes(
     labels: pd.Series, classes: np.ndarray, source: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each label's position in `classes`, to which the new ones are appended."""
-    codes, distinct = pd.factorize(labels, sort=True)
-    distinct = np.asarray(distinct)
-    if (new := distinct[find_classes(distinct, classes) < 0]).size:
-        _refuse_misspelt(new, classes, source)
-        warn(
-            f"No worker gave the labels {some(new)} of {source}, so they count as "
-            f"other classes than {some(classes)}. Check their spelling."
-        )
-        # A Series that had gaps holds integers as floats.
-        classes = np.append(classes, new.astype(int) if new.dtype.kind == "f" else new)
-    return find_classes(distinct, classes)[codes], classes
-
-
-def _refuse_misspelt(new: np.ndarray, classes: np.ndarray, source: str) -> None:
-    if isinstance(new[0], str) != isinstance(classes[0], str) or classes.dtype == bool:
-        raise ValueError(
-            f"The labels {some(new)} of {source} are not of the type of the classes, "
-            f"{some(classes)}. Convert them with astype."
-        )
-    by_spelling = {_plain(name): name for name in classes}
-    if misspelt := [name for name in new if _plain(name) in by_spelling]:
-        meant = [by_spelling[_plain(name)] for name in misspelt]
-        raise ValueError(
-            f"The labels {some(misspelt)} of {source} differ from the classes "
-            f"{some(meant)} only in letter case, spaces or a final '.0'. Spell them "
-            "as in the answers."
-        )
-
-
-def _plain(name: Any) -> str:
-    return "".join(str(name).casefold().split()).removesuffix(".0")
+    if len(new := new_classes(labels, classes, source)):
+        classes = np.append(classes, new)
+    return encode(labels, classes), classes

@@ -7,25 +7,27 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import type_hint
+from .._data._gold import labels_by_task
 from .._summary._fit_summary import FitSummary, ReportsMixin, summarize
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
-from ._audit import Audit, encode, labels_by_task, warn_of_row_numbers
+from ._audit import Audit, warn_of_row_numbers, with_classes
 from ._intervals import CONFIDENCE, Estimate, estimate_counts
 
 
 def label_accuracy(
-    fitted: ReportsMixin, audit: pd.Series, *, confidence: float = 0.9
+    fitted: ReportsMixin, audit: pd.Series | None = None, *, confidence: float = 0.9
 ) -> Estimate:
     """Estimate the share of a fit's labels that are right.
 
     Parameters
     ----------
     fitted : WAUMAggregator, Consensus or DawidSkene
-        A fitted estimator. All its tasks count, and gold labels count as right.
-    audit : Series
+        A fitted estimator. True labels that it received count as right.
+    audit : Series, default=None
         The true labels, indexed by task, of a random sample of the tasks that the
-        fit did not receive as gold.
+        fit did not receive as gold. None takes the `audit` of the fit's `CrowdLabels`,
+        and speaks for the answered tasks.
     confidence : float, default=0.9
         The share of random audits whose interval should hold the truth.
 
@@ -45,12 +47,12 @@ def label_accuracy(
     >>> bool(low < (fitted.labels_ == truth).mean() < high)
     True
     """
-    known = _checked(summarize(fitted), audit, confidence)
-    return accuracy(known, known.probas.argmax(axis=1), confidence)
+    summary = summarize(fitted)
+    return fit_accuracy(_checked(summary, audit, confidence), summary, confidence)
 
 
 def class_shares(
-    fitted: ReportsMixin, audit: pd.Series, *, confidence: float = 0.9
+    fitted: ReportsMixin, audit: pd.Series | None = None, *, confidence: float = 0.9
 ) -> pd.DataFrame:
     """Estimate the share of a fit's tasks that truly belong to each class.
 
@@ -58,9 +60,10 @@ def class_shares(
     ----------
     fitted : WAUMAggregator, Consensus or DawidSkene
         A fitted estimator. The better its soft labels, the narrower the intervals.
-    audit : Series
+    audit : Series, default=None
         The true labels, indexed by task, of a random sample of the tasks that the
-        fit did not receive as gold.
+        fit did not receive as gold. None takes the `audit` of the fit's `CrowdLabels`,
+        and speaks for the answered tasks.
     confidence : float, default=0.9
         The share of random audits whose interval should hold a class's true share.
 
@@ -114,6 +117,15 @@ def compare_models(
     return comparison(known, labels, confidence).set_axis(names)
 
 
+def fit_accuracy(audit: Audit, summary: FitSummary, confidence: float) -> Estimate:
+    """Estimate the share of the fit's labels that are right."""
+    estimate = accuracy(audit, audit.label, confidence)
+    # Audited tasks that reached the fit have been put right.
+    mended = audit.is_covered & (summary.label != audit.label)
+    gain = mended.sum() / audit.is_covered.sum()
+    return Estimate(*(min(float(figure + gain), 1.0) for figure in estimate))
+
+
 def accuracy(audit: Audit, label: np.ndarray, confidence: float) -> Estimate:
     """Estimate the share of the tasks whose class is their `label`."""
     is_right, chance = label == audit.truth, _chance(audit, label)
@@ -122,7 +134,7 @@ def accuracy(audit: Audit, label: np.ndarray, confidence: float) -> Estimate:
 
 def shares(audit: Audit, confidence: float) -> pd.DataFrame:
     """Estimate the share of each class."""
-    rest, n_classes = audit.truth < 0, len(audit.classes)
+    rest, n_classes = audit.is_unknown, len(audit.classes)
     new = 0, n_classes - audit.probas.shape[1]
     counts = estimate_counts(
         audit.truth[audit.is_sampled, None] == np.arange(n_classes),
@@ -133,8 +145,8 @@ def shares(audit: Audit, confidence: float) -> pd.DataFrame:
     )
     # Each class has a weight of its own, so the counts add up only roughly.
     counts[0] = divide(counts[0] * rest.sum(), counts[0].sum())
-    known = np.bincount(audit.truth[~rest], minlength=n_classes)
-    value, low, high = (known + counts) / len(rest)
+    known = np.bincount(audit.truth[audit.is_covered & ~rest], minlength=n_classes)
+    value, low, high = (known + counts) / audit.is_covered.sum()
     return pd.DataFrame(
         {
             "value": value,
@@ -185,7 +197,7 @@ def _mean(
     lowest: int,
 ) -> Estimate:
     """Estimate the mean of an outcome, which is 0 except where a task `matters`."""
-    sample, rest = audit.is_sampled & matters, (audit.truth < 0) & matters
+    sample, rest = audit.is_sampled & matters, audit.is_unknown & matters
     of_rest = estimate_counts(
         outcome[sample, None],
         guess[sample, None],
@@ -194,8 +206,8 @@ def _mean(
         confidence,
         lowest,
     )
-    total = outcome[audit.truth >= 0].sum() + of_rest[:, 0]
-    return Estimate(*(total / len(outcome)).tolist())
+    total = outcome[audit.is_covered & (audit.truth >= 0)].sum() + of_rest[:, 0]
+    return Estimate(*(total / audit.is_covered.sum()).tolist())
 
 
 def _chance(audit: Audit, label: np.ndarray) -> np.ndarray:
@@ -206,9 +218,9 @@ def _chance(audit: Audit, label: np.ndarray) -> np.ndarray:
 
 def _checked(summary: FitSummary, audit: Any, confidence: float) -> Audit:
     CONFIDENCE.check(confidence=confidence)
-    known = Audit.match(summary, audit)
-    if doubt := known.doubt():
-        warn(doubt)
+    known = Audit.of(summary, audit)
+    for remark in filter(None, [known.doubt(summary), known.scope()]):
+        warn(remark)
     return known
 
 
@@ -231,9 +243,9 @@ def _encode_predictions(
                 "for every task of the fit, not only for the audited ones."
                 + type_hint(labels.index, tasks)
             )
-        label, classes = encode(labels.iloc[position], classes, source)
+        label, classes = with_classes(labels.iloc[position], classes, source)
         if not labels.index.equals(tasks):
             ids = pd.Index(list(predicted.keys()), tupleize_cols=False)
-            warn_of_row_numbers(ids, label, summary.probas.argmax(axis=1), source)
+            warn_of_row_numbers(ids, label, summary.label, source)
         encoded.append(label)
     return encoded

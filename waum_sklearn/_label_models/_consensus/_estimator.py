@@ -4,40 +4,43 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import pandas as pd
-from pandas.api.types import is_hashable
+from pandas.api.types import is_hashable, is_list_like
 
-from ..._data._answers import Answers
+from ..._data._gold import with_truth
 from ..._data._proba import match_proba
 from ..._data._shards import ShardedAnswers, Shards
 from ..._storage._format import public
 from ..._utils._messages import warn
 from ..._utils._parameters import Rule, check_rules
 from .._base import LabelEstimator, to_shards
-from ._fit import fit_shards
 from ._groups import Groups
-from ._order import ORDER, Scale, find_scale
+from ._labelling import Settings
+from ._order import ORDER, find_scale
 
 
 @public
 class Consensus(LabelEstimator):
     """Estimate true labels from answers, with as much structure as they support.
 
-    Workers are weighed by their skill and, as far as that predicts held-out
-    answers, by the errors that each tends to make. Workers who share their errors
-    count once, and the confidence falls where the answers show little. There is
+    The labels start from the vote, and leave it only as far as the workers are shown
+    to differ. True labels, where there are some, then correct the result. There is
     nothing to tune.
 
     The answers may be a Dask DataFrame, and the fit then runs on the cluster.
 
     Parameters
     ----------
-    order : "numeric" or list, default=None
+    order : "auto", "numeric", list or None, default="auto"
         For ratings: the classes from low to high, or "numeric" if they are numbers
-        or spell them. None takes the order of an ordered Categorical, and otherwise
-        treats the classes as unordered.
+        or spell them. "auto" takes the order of an ordered Categorical, and that of
+        numbers if the answers behave like ratings. None is no order.
     groups : dict or Series, default=None
-        ``{worker: group}`` for workers known to share errors, such as runs of one
-        language model. Near-copies are also found without it.
+        ``{worker: group}`` for workers who may share errors, such as runs of one
+        language model. The more alike they answer, the more they count as one.
+    reference : list, default=None
+        The workers whose judgement is the standard, such as people beside language
+        models. Their majority, or their median rating, labels the tasks that they
+        answered, and teaches how the other workers err.
 
     Attributes
     ----------
@@ -51,6 +54,10 @@ class Consensus(LabelEstimator):
         The chance of each class.
     labels_ : ndarray of shape (n_tasks,)
         The most probable classes; on a tie, the first in `classes_`.
+    order_ : list or None
+        The classes from low to high, if they were taken for ratings.
+    n_iter_ : int
+        The number of iterations of EM.
 
     See Also
     --------
@@ -67,11 +74,21 @@ class Consensus(LabelEstimator):
     ['low', 'high']
     """
 
-    def __init__(self, order: Any = None, groups: Any = None) -> None:
+    def __init__(
+        self, order: Any = "auto", groups: Any = None, reference: Any = None
+    ) -> None:
         self.order = order
         self.groups = groups
+        self.reference = reference
 
-    def fit(self, answers: Any, proba: pd.DataFrame | None = None) -> Self:
+    def fit(
+        self,
+        answers: Any,
+        proba: pd.DataFrame | None = None,
+        *,
+        gold: Any = None,
+        audit: Any = None,
+    ) -> Self:
         """Estimate the workers and the tasks' classes.
 
         Parameters
@@ -85,28 +102,37 @@ class Consensus(LabelEstimator):
             Any model's out-of-fold probabilities, indexed by task, with one column
             per class. Their weight is fitted. Beside answers in a Dask DataFrame, it
             may be one too.
+        gold, audit : Series or dict, default=None
+            True labels, as in `CrowdLabels`, for answers that come in another form.
 
         Returns
         -------
         self : Consensus
             The fitted estimator.
         """
-        answers = to_shards(answers)
+        answers = with_truth(to_shards(answers), gold, audit)
         answers.roster.require_fittable()
-        groups, scale = read_settings(self, answers)
+        settings = self.__settings__(answers)
         matched = None if proba is None else match_proba(proba, answers)
-        model, probas = fit_shards(answers.votes(), groups, scale, matched)
-        self._keep(answers, model, probas)
-        self._saw_proba = proba is not None
-        for doubt in model.doubts:
+        model, probas, checks, n_iter = settings.fit(answers, matched)
+        self._keep(answers, model, probas, checks)
+        self._saw_proba, self.n_iter_ = proba is not None, n_iter
+        self.order_ = settings.scale and settings.scale.in_order(self.classes_)
+        for doubt in model.found.doubts:
             warn(doubt)
-        if proba is not None and model.prior.weight == 0:
+        if proba is not None and model.feature_weight == 0:
             warn(
-                "proba carries no signal about the answers, so the labels come from "
-                "the answers alone. Check that its index and columns name the right "
-                "tasks and classes."
+                "proba carries no signal about the answers beyond their own labels, so "
+                "the labels come from the answers alone. Check that its index and "
+                "columns name the right tasks and classes, and that it is out of fold."
             )
         return self
+
+    def __settings__(self, answers: ShardedAnswers) -> Settings:
+        """Check the parameters, and apply them to the `answers`."""
+        check_rules(self.get_params(), _RULES)
+        groups = Groups.fit(answers, self.groups, self.reference)
+        return Settings(groups, find_scale(self.order, answers))
 
     def fit_predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
         """Fit, and give the hard labels.
@@ -123,8 +149,7 @@ class Consensus(LabelEstimator):
             indexed by task.
         """
         self.fit(answers, proba)
-        fit = self._dask_fit
-        return fit.answers.hard_labels(fit.probas) if fit else self.labels_.copy()
+        return self._fitted_labels()
 
     def predict_proba(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
         """Give the soft labels of a later batch, with the fitted workers.
@@ -174,17 +199,6 @@ class Consensus(LabelEstimator):
         return match_proba(proba, batch)
 
 
-def read_settings(
-    consensus: Consensus, answers: Answers | ShardedAnswers
-) -> tuple[Groups, Scale | None]:
-    """Check the parameters, and apply them to the `answers`."""
-    check_rules(consensus.get_params(), _RULES)
-    if isinstance(answers, Answers):
-        answers = ShardedAnswers.of(answers)
-    scale = find_scale(consensus.order, answers.roster)
-    return Groups.find(answers, consensus.groups), scale
-
-
 _RULES = {
     "order": ORDER,
     "groups": Rule(
@@ -193,5 +207,8 @@ _RULES = {
             and pd.Series(v, dtype=object).map(is_hashable).all()
         ),
         "a dict {worker: group}",
+    ).or_none(),
+    "reference": Rule(
+        lambda v: is_list_like(v) and all(map(is_hashable, v)), "a list of workers"
     ).or_none(),
 }

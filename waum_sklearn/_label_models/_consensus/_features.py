@@ -6,159 +6,152 @@ answers are shown to err.
 """
 
 import math
-from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from operator import attrgetter, getitem
+from typing import NamedTuple
 
 import numpy as np
-from scipy import optimize, sparse, stats
-from sklearn.preprocessing import normalize
+from scipy import optimize, special, stats
 
-from ..._data._shards import Shards
-from .._feature_prior import FeaturePrior
-from ._accounts import ASSUMED_SKILL, knows_or_guesses
-from ._sample import Sampler, rows_at
-from ._voices import Batch
+from ..._data._shards import Shards, draw_tasks, gather_votes
+from ..._storage._format import stored_as
+from ..._utils._arrays import softmax_in_place
+from ._groups import Roles, WeightedVotes
 
-_WEIGHTS = (0.0, 4.0)
-_ROUGH_WEIGHTS = (0.02, 0.08, 0.3, 1.0)
-_ERRORS = (1e-3, 0.95)  # the share of guesses among the answers
-_FLOOR_TASKS = 0.01  # no task's prior for a class is below this many tasks' worth
-# Gains in log likelihood: the edge of a 95% interval, one that chance gives about once
-# in 400 times, and one that leaves no doubt.
-_DOUBT, _SIGNAL, _PROOF = 2.0, 4.0, 10.0
-_GOOD_KAPPA = 0.65  # between the features and the answers
+_SAMPLE_VALUES = 2**18  # tasks x classes, which are plenty for two numbers
+_WEIGHTS = (0.02, 4.0)
+_SKILLS = (0.05, 0.999)
+_SIGNAL = 4.0  # a gain in log likelihood that chance gives about once in 400 times
+_RARE = 1 / 400
+_GOOD_KAPPA = 0.7  # between the features and the answers
+# A model that has learned a crowd's mistakes is blunt. It is sharpened by the first
+# factor to look for them, and by the second too if they are found.
+_SHARPER = (1.3, 2.0)
+
+
+@stored_as("feature_weight")
+@dataclass(frozen=True, eq=False)
+class FeaturePrior:
+    """Turns a model's probabilities into evidence about each task."""
+
+    mean_proba: np.ndarray  # what the model says when it knows nothing
+    weight: float
+    may_overrule: bool  # whether the model may bring a class that no answer gives
+
+    def log_lift(self, proba: np.ndarray) -> np.ndarray:
+        """Give the log of the factor by which the model changes each class's odds."""
+        # No model can rule out a class of which it has met few tasks.
+        return self.weight * np.log(proba / self.mean_proba + 1e-3)
 
 
 class FeatureTrial(NamedTuple):
-    """What the probabilities showed against workers who are all alike."""
+    """The features beside workers who are all alike."""
 
     prior: FeaturePrior
-    crowd: np.ndarray | None  # given x true; None unless features may overrule answers
+    crowd: np.ndarray  # the workers' one confusion matrix, true x given
+
+    def joint(self, tally: np.ndarray, proba: np.ndarray) -> np.ndarray:
+        """Give the log chance of each class together with the answers."""
+        prior = self.prior.log_lift(proba) + np.log(self.prior.mean_proba)
+        return special.log_softmax(prior, axis=1) + tally @ np.log(self.crowd).T
+
+    def log_likelihood(self, tally: np.ndarray, proba: np.ndarray) -> float:
+        """Give the log chance of the answers."""
+        return np.logaddexp.reduce(self.joint(tally, proba), axis=1).sum()
 
 
 def try_features(
-    sampler: Sampler, tasks: Shards, class_prior: np.ndarray, n_answered: int
-) -> FeatureTrial:
-    """Find the features' weight and the crowd's errors, from masks of `tasks`."""
-    prior = FeaturePrior(class_prior, class_prior, 0.0, _FLOOR_TASKS / n_answered)
-    if sampler.proba is None or not (n_tasks := tasks.total(np.sum)):
-        return FeatureTrial(prior, None)
-    mean_proba = tasks.total(np.matmul, sampler.proba) / n_tasks
-    prior = replace(prior, mean_proba=mean_proba + 1e-9)
-    sample, _, origin = sampler.draw(tasks)
-    proba, tally = rows_at(sampler.proba, origin), sample.tally(sample.weights.data)
-    ruled_out = np.where(sample.fix_gold(np.ones(tally.shape)) > 0, 0, -np.inf)
+    shards: Shards, roles: Roles, proba: Shards, agreed_skill: float | None
+) -> FeatureTrial | None:
+    """Weigh `proba`; None if it deserves nothing. `agreed_skill` needs overlap."""
+    is_heard = shards.map(lambda answers: answers.n_effective > 0)
+    n_classes = proba.gather(np.shape)[0][1]
+    tasks = draw_tasks(is_heard, _SAMPLE_VALUES // n_classes)
+    if len(sample := np.concatenate(proba.gather(getitem, tasks))) == 0:
+        return None
+    answers = WeightedVotes(gather_votes(shards.map(attrgetter("votes")), tasks), roles)
+    tally = answers.votes.tally(answers.weight)
+    mean_proba = sample.mean(axis=0, dtype=float) + 1e-9
 
-    def weighted(weight: float) -> FeaturePrior:
-        return replace(prior, weight=float(weight))
-
-    def surprise(weight: float, error: float) -> float:
-        joint = tally * np.log1p((1 - error) / (error * class_prior)) + ruled_out
-        joint += np.log(weighted(weight).by_task(proba))
-        return -np.logaddexp.reduce(joint, axis=1).sum() - math.log(error) * tally.sum()
-
-    def best_weight(error: float) -> Any:
-        # Beyond some weight, a very sure model is all the same, which hides the slope.
-        near = min(_ROUGH_WEIGHTS, key=lambda weight: surprise(weight, error))
-        bounds = near / 4, near * 4
-        return optimize.minimize_scalar(
-            surprise, bounds=bounds, args=(error,), options={"xatol": near / 50}
+    def trial(weight: float, skill: float) -> FeatureTrial:
+        crowd = skill * np.eye(n_classes) + (1 - skill) / n_classes
+        return FeatureTrial(
+            FeaturePrior(mean_proba, float(weight), skill < 0.99), crowd
         )
 
-    best = optimize.minimize(
-        lambda x: surprise(*x),
-        [best_weight(0.3).x, 0.3],
-        bounds=[_WEIGHTS, _ERRORS],
-        tol=1e-6,
-    )
-    blind = optimize.minimize_scalar(partial(surprise, 0), bounds=_ERRORS)
-    needed = np.clip(
-        0.02 * stats.entropy(class_prior) * len(proba), _SIGNAL, 2 * _PROOF
-    )
-    if blind.fun - best.fun < needed:  # on little data, 2% of the entropy
-        return FeatureTrial(prior, None)
+    def best(weights: tuple[float, float], skills: tuple[float, float]) -> FeatureTrial:
+        def loss(point: np.ndarray) -> float:
+            return -trial(*point).log_likelihood(tally, sample)
 
-    weight, error = best.x  # then the fewest errors that the answers allow
-    for fewer in np.linspace(error, _ERRORS[0], 10)[1:]:
-        if (fit := best_weight(fewer)).fun > best.fun + _DOUBT:
-            break
-        weight, error = fit.x, fewer
-    # Where a model that claims certainty meets a lone answer, either may be wrong.
-    is_overbold = np.mean(proba.max(axis=1) > 1 - 1e-6) > 0.25
-    if is_overbold and np.mean(sample.n_voices > 1) < 0.05:
-        weight, error = best_weight(_ERRORS[0]).x, _ERRORS[0]
-    least = _error_from_unequal_workers(
-        sample, weighted(weight).by_task(proba), class_prior
-    )
-    if least > error:
-        weight, error = best_weight(least).x, least
-    # A crowd that mistakes one class for another is better explained by sharper
-    # features and a matrix. So are some clean labels, so the features must be good.
-    place, label = sample.place, sample.label
-    if not is_overbold and _is_good(
-        weighted(weight).by_task(proba)[place], label, class_prior
-    ):
-        plain = (1 - error) * weighted(weight).by_task(proba)[place, label]
-        sharper = weighted(1.5 * weight).by_task(proba)[place]
-        score, crowd = _fit_confusions(label, sharper, class_prior)
-        if score - np.log(plain + error * class_prior[label]).sum() > _PROOF:
-            # The model has learned some of these mistakes, which blunts it further.
-            return FeatureTrial(weighted(2.1 * weight), crowd)
-    if error <= _ERRORS[0]:
-        return FeatureTrial(weighted(weight), None)
-    classes = np.arange(len(class_prior))
-    return FeatureTrial(
-        weighted(weight), knows_or_guesses(1 - error, classes, class_prior)
-    )
+        start = np.clip(0.5, *weights), np.clip(0.7, *skills)
+        return trial(
+            *optimize.minimize(loss, start, bounds=[weights, skills], tol=1e-6).x
+        )
+
+    free, blind = best(_WEIGHTS, _SKILLS), best((0, 0), _SKILLS)
+    gain = free.log_likelihood(tally, sample) - blind.log_likelihood(tally, sample)
+    if gain < np.clip(0.02 * stats.entropy(mean_proba) * len(sample), _SIGNAL, 20):
+        return None
+    if _has_seen_the_vote(blind, tally, sample):
+        return None
+    if systematic := _systematic_errors(free, tally, sample):
+        return systematic
+    if agreed_skill is not None:
+        return best(_WEIGHTS, (min(agreed_skill, _SKILLS[1]), _SKILLS[1]))
+    skill = _skill_of_unequal_workers(answers, sample - mean_proba)
+    return best(_WEIGHTS, (skill, skill))
 
 
-def _error_from_unequal_workers(
-    sample: Batch, predicted: np.ndarray, class_prior: np.ndarray
-) -> float:
-    """Bound the crowd's errors by how far it falls short of its better workers.
+def _systematic_errors(
+    even: FeatureTrial, tally: np.ndarray, proba: np.ndarray
+) -> FeatureTrial | None:
+    """Find a crowd that mistakes one class for another, where good features show it."""
+    shares, predicted = tally / tally.sum(axis=1)[:, None], proba.argmax(axis=1)
+    chance = shares.mean(axis=0)[predicted].mean()
+    agreement = shares[np.arange(len(shares)), predicted].mean()
+    if agreement - chance < _GOOD_KAPPA * (1 - chance):
+        return None
+    prior = FeaturePrior(even.prior.mean_proba, _SHARPER[0] * even.prior.weight, True)
+    trial = FeatureTrial(prior, even.crowd)
+    for _ in range(20):  # EM
+        counts = softmax_in_place(trial.joint(tally, proba)).T @ tally + 3 * even.crowd
+        trial = FeatureTrial(prior, counts / counts.sum(axis=1, keepdims=True))
+    gain = trial.log_likelihood(tally, proba) - even.log_likelihood(tally, proba)
+    # By chance, the errors that are common enough to matter gain about this much.
+    if gain < 2 * _SIGNAL + (counts.size - len(counts)) / 4:
+        return None
+    return FeatureTrial(replace(prior, weight=_SHARPER[1] * prior.weight), trial.crowd)
+
+
+def _has_seen_the_vote(
+    blind: FeatureTrial, tally: np.ndarray, proba: np.ndarray
+) -> bool:
+    """Notice a model that calls disputed votes better than the truth itself would."""
+    most = tally.max(axis=1, keepdims=True)
+    disputed = np.flatnonzero(most[:, 0] < 0.99 * tally.sum(axis=1))
+    loses = (tally < most)[disputed]
+    n_misses = loses[np.arange(len(disputed)), proba[disputed].argmax(axis=1)].sum()
+    expected = np.sum(softmax_in_place(blind.joint(tally, proba))[disputed] * loses)
+    return bool(n_misses < min(expected / 2, stats.poisson.ppf(_RARE, expected)))
+
+
+def _skill_of_unequal_workers(answers: WeightedVotes, lift: np.ndarray) -> float:
+    """Bound the crowd's skill by how far it falls short of its better workers.
 
     Were the answers clean, the features would agree with all workers alike.
     """
-    agreement = predicted[sample.place, sample.label] - class_prior[sample.label]
-    _, worker, sizes = np.unique(sample.worker, return_inverse=True, return_counts=True)
+    votes, heard = answers.votes, answers.weight > 0
+    agreement = lift[votes.task, votes.label][heard]
+    _, worker, sizes = np.unique(
+        votes.worker[heard], return_inverse=True, return_counts=True
+    )
     means, mean = np.bincount(worker, agreement) / sizes, agreement.mean()
     n_between, n_within = len(sizes) - 1, len(worker) - len(sizes)
     if min(n_between, n_within, mean) <= 0:
-        return 0.0
+        return _SKILLS[1]
     between = sizes @ (means - mean) ** 2 / n_between
     within = ((agreement - means[worker]) ** 2).sum() / n_within
-    if between <= within * stats.f.isf(1 / 400, n_between, n_within):
-        return 0.0
+    if between <= within * stats.f.isf(_RARE, n_between, n_within):
+        return _SKILLS[1]
     spread = math.sqrt((between - within) / sizes.mean())
-    return min(spread / (mean + spread), _ERRORS[1])
-
-
-def _is_good(predicted: np.ndarray, label: np.ndarray, class_prior: np.ndarray) -> bool:
-    """Tell whether a model mostly agrees with the answers, and knows when not."""
-    agrees, confidence = predicted.argmax(axis=1) == label, predicted.max(axis=1)
-    kappa = 1 - np.sum(~agrees) / (1 - class_prior[label]).sum()
-    return (
-        _GOOD_KAPPA < kappa < 1
-        and confidence[agrees].mean() > confidence[~agrees].mean() + 0.05
-    )
-
-
-def _fit_confusions(
-    label: np.ndarray, predicted: np.ndarray, class_prior: np.ndarray
-) -> tuple[float, np.ndarray]:
-    """Fit one matrix to answers with these priors. Give its held-out score, and it."""
-    classes, each = np.arange(len(class_prior)), np.arange(len(label))
-    by_label = sparse.csr_array(
-        (np.ones(len(label)), (label, each)), (len(classes), len(label))
-    )
-    likelihood = knows_or_guesses(ASSUMED_SKILL, label, class_prior)
-    for _ in range(30):
-        own = normalize(predicted * likelihood, "l1")
-        error = np.clip(
-            (1 - own[each, label]).sum() / (1 - class_prior[label]).sum(), *_ERRORS
-        )
-        said = by_label @ own + 3 * knows_or_guesses(1 - error, classes, class_prior)
-        likelihood = (said[label] - own) / (said.sum(axis=0) - own)
-    score = np.log(np.einsum("ak,ak->a", predicted, likelihood)).sum()
-    return score, said / said.sum(axis=0)
+    return float(np.clip(mean / (mean + spread), *_SKILLS))

@@ -1,110 +1,254 @@
-"""Fit `Consensus` on shards of tasks: what counts, EM, and the calibration."""
+"""Fit the label model of `Consensus` by EM, on shards of tasks."""
 
-from dataclasses import replace
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ..._data._counts import Pairs
 from ..._data._shards import Shards
-from ..._data._votes import Votes
-from .._em import run_em
-from ._doubts import count_corrections, doubts
-from ._features import try_features
-from ._groups import Groups
-from ._held_out import ASSUMED_CORRELATION, calibrated
-from ._model import ConsensusModel
-from ._order import Scale
-from ._sample import Sampler, rows_at
-from ._shard import ConsensusShard
-from ._steps import ConsensusSteps
-from ._voices import Voices, find_kappa, find_variety
+from ..._utils._arrays import divide, softmax_in_place
+from .._em import Run, distance, run_em
+from ._features import FeatureTrial, try_features
+from ._groups import Roles, WeightedVotes
+from ._likelihoods import ASSUMED_SKILL, ConfusionMatrices, Ratings, by_worker
+from ._model import ConsensusModel, Vote
 
-_MAX_ITER = 20
-_TOL = 1e-3
-_RULE_ANSWERS = 20  # one class this many times in a row is no accident
+MAX_ITER, _TOL = 100, 2e-3
+# The vote keeps this share of each E step, so EM cannot drift to another pattern.
+_ANCHOR = 0.25
+# The vote's share of the result. It grows in a small panel, whose shared taste cannot
+# be told from the truth, and is whole where a scale explains next to no rating.
+_VOTE_SHARE, _PANEL_SIZE, _MAX_VOTE_SHARE, _LEAST_CARE = 0.15, 3, 0.5, 0.1
+_PSEUDO_TASKS = 20  # for a worker's mix of classes, and for the crowd's agreement
+_LEAST_SKILL = 0.1
+_FEWEST_TASKS = 30  # with a second opinion, from which to judge workers
+
+
+class Agreement(NamedTuple):
+    """How often two sources of answers agree on a task."""
+
+    n_tasks: int
+    skill: float  # of workers who know or guess, and would agree as often
+    kappa: float
+    error: float  # the standard error of `kappa`
+
+    @classmethod
+    def measure(cls, shards: Shards) -> "Agreement":
+        """Measure shards of `WeightedVotes`."""
+        (n, total, squares), by_class = shards.total(WeightedVotes.agreement)
+        luck = 1 / len(by_class)
+        squared_skill = (total - n * luck) / (1 - luck)
+        squared_skill += _PSEUDO_TASKS * ASSUMED_SKILL**2
+        skill = math.sqrt(max(squared_skill / (n + _PSEUDO_TASKS), _LEAST_SKILL**2))
+        if n < _FEWEST_TASKS:
+            return cls(int(n), skill, np.nan, np.nan)
+        room = max(1 - by_class @ by_class / by_class.sum() ** 2, 1e-9)
+        error = math.sqrt(max(squares / n - (total / n) ** 2, 0) / n) / room
+        return cls(int(n), skill, 1 - (1 - total / n) / room, error)
+
+
+class ConsensusFit(NamedTuple):
+    """The model, its posteriors, and what the user should know about them."""
+
+    model: ConsensusModel
+    probas: Shards
+    n_iter: int
+    warnings: tuple[str, ...]
 
 
 def fit_consensus(
-    votes: Votes,
-    groups: Groups,
-    scale: Scale | None,
-    proba: np.ndarray | None,
-) -> tuple[ConsensusModel, np.ndarray]:
-    """Give the model, and the posteriors of tasks that are all in memory."""
-    shard = None if proba is None else Shards([proba])
-    model, probas = fit_shards(Shards([votes]), groups, scale, shard)
-    return model, probas.collect()[0]
+    shards: Shards, roles: Roles, levels: np.ndarray | None, proba: Shards | None
+) -> ConsensusFit:
+    """Fit shards of `WeightedVotes`, without their gold. Ratings have `levels`."""
+    everyone = np.arange(len(roles.group))
+    said, n_answered, n_thin = shards.total(_count_answers)
+    agreement, vote = Agreement.measure(shards), Vote(_variety(said), levels)
+    if levels is not None:
+        vote = Vote(np.ones(len(said) + 1), levels)
+        vote = replace(vote, variance=shards.total(_spread, vote) / max(n_answered, 1))
+    trial = None
+    if proba is not None:
+        shown = agreement.skill if agreement.n_tasks >= _FEWEST_TASKS else None
+        trial = try_features(shards, roles, proba, shown)
+    tasks = shards.map(_Tasks, vote, trial, proba)
 
-
-def fit_shards(
-    votes: Shards, groups: Groups, scale: Scale | None, proba: Shards | None
-) -> tuple[ConsensusModel, Shards]:
-    """Give the model, and the posteriors of each shard's tasks."""
-    variety, is_rule, n_classes = _habits(votes.total(Votes.tally_by_worker))
-    voices = votes.map(Voices, groups.number)
-    kappa, error = find_kappa(voices, variety > 0.5, variety > 0.5)
-    n_answered, n_thin = voices.total(_count_tasks)
-    offsets = votes.offsets(lambda one: one.n_tasks + len(one))
-    shards = voices.map(ConsensusShard, variety, offsets, proba)
-    vote_shares = 1 / n_classes + shards.total(ConsensusShard.first_vote)
-    vote_shares /= vote_shares.sum()
-
-    n_corrections = count_corrections(voices, vote_shares)
-    is_evidence = voices.map(_is_evidence, n_corrections > 0)
-    sampler = Sampler(voices, proba, groups.number, variety, n_classes)
-    trial = try_features(sampler, is_evidence, vote_shares, n_answered)
-    features_check = trial.crowd is not None
-    is_counted = voices.map(_is_counted, is_evidence, features_check)
-    n_counted = is_counted.total(np.count_nonzero)
-    sample = sampler.draw(is_evidence if trial.prior.weight else is_counted)
-
-    steps = ConsensusSteps(
-        shards=shards,
-        pairs=votes.map(Pairs),
-        is_counted=is_counted,
-        n_counted=n_counted,
-        n_answered=n_answered,
-        thin=n_thin / n_answered,
-        is_rule=is_rule,
-        sample=sample,
-        trial=trial,
-        groups=groups,
-        scale=scale,
+    counts, met, by_class = tasks.total(_Tasks.count_vote)
+    shares = (by_class + 1 / len(by_class)) / (by_class.sum() + 1)
+    mix = (met + _PSEUDO_TASKS * shares) / (met.sum(axis=1)[:, None] + _PSEUDO_TASKS)
+    workers: ConfusionMatrices | Ratings
+    if levels is None:
+        workers = ConfusionMatrices.first(counts)
+        if trial and trial.prior.may_overrule:
+            # Features are a witness from outside, so they can show errors that all the
+            # workers share, the more so the fewer answers stand against them.
+            least = min(workers.concentration, 3 + (said.sum() / n_answered) ** 2)
+            workers = replace(workers, concentration=least)
+        log_mix = np.log(mix / shares)
+    else:
+        workers = Ratings.first(counts, levels, n_thin / max(n_answered, 1))
+        log_mix = np.zeros_like(mix)
+    vote_share = _vote_share(said.sum(axis=1), roles)
+    model = ConsensusModel(
+        vote, vote_share, workers, shares, log_mix, 1.0, trial.prior if trial else None
     )
-    del votes, voices, sampler  # EM has more use for their memory
-    states = run_em(steps, _MAX_ITER, _TOL).posteriors
 
-    model = calibrated(steps.estimate(states), sample, rows_at(states, sample.origin))
-    if kappa < 3 * error:  # then held-out answers are no guide either
-        model = replace(model, correlation=max(model.correlation, ASSUMED_CORRELATION))
-    n_left_out = 0 if features_check else n_corrections
-    found = tuple(doubts(n_answered, n_counted, n_left_out, kappa, error))
-    probas = shards.map(ConsensusShard.soft_labels, model, states)
-    return replace(model, doubts=found), probas
-
-
-def _habits(n_said: np.ndarray) -> tuple[np.ndarray, np.ndarray, int]:
-    """Give each worker's variety, whether they are a rule, and the classes' number."""
-    is_rule = ((n_said > 0).sum(axis=1) == 1) & (n_said.sum(axis=1) >= _RULE_ANSWERS)
-    # The average worker comes last.
-    return find_variety(n_said), np.append(is_rule, False), n_said.shape[1]
+    steps = _Steps(tasks, tasks.map(_Tasks.prior, model, proba), model)
+    run = run_em(steps, MAX_ITER, _TOL)
+    # Good workers have a kappa near 0 too, on a fine scale or if one class is the rule.
+    is_chance = agreement.kappa < 2 * agreement.error
+    is_chance = is_chance and levels is None and shares.max() < 0.9
+    skill = _LEAST_SKILL if is_chance else agreement.skill
+    model, n_iter = _calibrated(run.model, skill), run.n_iter
+    warnings = tuple(_warnings(agreement, int(n_answered), is_chance, run))
+    del tasks, steps, run  # the posteriors need their memory
+    probas = shards.map(_posterior, model, everyone, proba)
+    return ConsensusFit(model, probas, n_iter, warnings)
 
 
-def _count_tasks(voices: Voices) -> tuple[int, int]:
-    """Count the answered tasks, and those of them that have no third voice."""
-    n_voices = voices.n_voices[voices.n_voices > 0]
-    return len(n_voices), int(np.sum(n_voices <= 2))
+class _Tasks:
+    """A shard, with the first labels of its tasks."""
+
+    def __init__(
+        self,
+        answers: WeightedVotes,
+        vote: Vote,
+        trial: FeatureTrial | None,
+        proba: np.ndarray | None,
+    ) -> None:
+        self.answers, self.everyone = answers, np.arange(answers.votes.n_workers)
+        tally = vote.tally(answers, self.everyone)
+        self.is_counted = answers.has_overlap
+        self.first = vote.decision(tally)
+        if trial and proba is not None:
+            if vote.levels is None:
+                self.first = softmax_in_place(trial.joint(tally, proba))
+            if trial.prior.may_overrule:  # they are a second opinion
+                self.is_counted = answers.n_effective > 0
+
+    def count_vote(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
+        """Count by the first labels: as EM does, then all answers, and all tasks."""
+        is_answered = self.answers.n_effective > 0
+        met = by_worker(self.answers.pairs.counts(self.first))
+        return self.count(self.first), met, is_answered @ self.first
+
+    def count(self, posterior: np.ndarray) -> sparse.csr_array:
+        return self.answers.pairs.counts(posterior * self.is_counted[:, None])
+
+    def prior(self, model: ConsensusModel, proba: np.ndarray | None) -> np.ndarray:
+        prior = model.prior(self.answers, self.everyone)
+        if model.features and proba is not None:
+            prior += model.features.log_lift(proba)
+        return prior.astype(np.float32)
+
+    def expect(self, model: ConsensusModel, prior: np.ndarray) -> np.ndarray:
+        posterior = model.evidence(self.answers, self.everyone)
+        posterior += prior
+        softmax_in_place(posterior)
+        if model.vote.levels is None:  # a mean rating has the workers' common bias
+            posterior *= 1 - _ANCHOR
+            posterior += _ANCHOR * self.first
+        return posterior
 
 
-def _is_evidence(voices: Voices, lone_gold_corrects: bool) -> np.ndarray:
-    corrections = voices.votes.is_gold & (voices.n_voices == 1) & lone_gold_corrects
-    return (voices.n_voices > 0) & ~corrections
+@dataclass(eq=False)
+class _Steps:
+    """The `Steps` of `Consensus`."""
+
+    tasks: Shards
+    priors: Shards
+    model: ConsensusModel
+
+    def __post_init__(self) -> None:
+        self.is_counted = self.tasks.map(lambda tasks: tasks.is_counted)
+        self.n_counted = max(1, self.is_counted.total(np.count_nonzero))
+
+    def start(self) -> Shards:
+        return self.tasks.map(lambda tasks: tasks.first)
+
+    def estimate(self, posteriors: Shards) -> ConsensusModel:
+        workers = self.model.workers.next(self.tasks.total(_Tasks.count, posteriors))
+        self.model = replace(self.model, workers=workers)
+        return self.model
+
+    def expect(self, model: ConsensusModel) -> Shards:
+        return self.tasks.map(_Tasks.expect, model, self.priors)
+
+    def distance(self, before: Shards, after: Shards) -> float:
+        return after.total(distance, before, self.is_counted) / self.n_counted
 
 
-def _is_counted(
-    voices: Voices, is_evidence: np.ndarray, features_check: bool
+def _count_answers(answers: WeightedVotes) -> tuple[np.ndarray, int, int]:
+    """Count the answers by worker and label, the tasks, and those with no third."""
+    n = answers.n_effective[answers.n_effective > 0]
+    return answers.votes.tally_by_worker(answers.weight), len(n), int(np.sum(n < 2.5))
+
+
+def _variety(said: np.ndarray) -> np.ndarray:
+    """Weigh each worker in the vote: about 0 for one who always gives one class."""
+    n_given, by_class = said.sum(axis=1), said.sum(axis=0)
+    n_unlike = n_given - divide(np.einsum("wk,wk->w", said, said), n_given)
+    usual = max(1 - by_class @ by_class / max(by_class.sum(), 1) ** 2, 1e-9)
+    # Up to half the crowd's variety may be a matter of the tasks.
+    return np.append(np.clip(2 * (n_unlike / usual + 3) / (n_given + 3), 0.05, 1), 1)
+
+
+def _spread(answers: WeightedVotes, vote: Vote) -> float:
+    """Add up the variances of the tasks' ratings."""
+    levels, n = vote.levels, answers.n_effective
+    assert levels is not None
+    tally = answers.votes.tally(answers.weight)
+    return (divide(tally @ levels**2, n) - divide(tally @ levels, n) ** 2).sum()
+
+
+def _vote_share(n_given: np.ndarray, roles: Roles) -> float:
+    # The chance that two answers are by one worker is 1 over the panel's size.
+    by_one = np.sum(n_given[~roles.is_anonymous] ** 2) / max(n_given.sum(), 1) ** 2
+    return min(_VOTE_SHARE + _PANEL_SIZE * by_one, _MAX_VOTE_SHARE)
+
+
+def _calibrated(model: ConsensusModel, skill: float) -> ConsensusModel:
+    """Claim no more for the workers than their agreement bears out."""
+    if isinstance(model.workers, Ratings):
+        is_useless = model.workers.care[-1] < _LEAST_CARE
+        return replace(model, vote_share=1.0) if is_useless else model
+    n_classes, accuracy = len(model.class_shares), model.workers.accuracy[-1]
+    claimed = math.log(accuracy / (1 - accuracy) * (n_classes - 1))
+    shown = math.log1p(n_classes * skill / (1 - skill))
+    return replace(model, temperature=max(claimed / shown, 1.0))
+
+
+def _posterior(
+    answers: WeightedVotes,
+    model: ConsensusModel,
+    worker: np.ndarray,
+    proba: np.ndarray | None,
 ) -> np.ndarray:
-    """Leave out lone voices, which show nothing unless gold or features check them."""
-    if features_check:
-        return voices.n_voices > 0
-    return (voices.n_voices > 1) | (is_evidence & voices.votes.is_gold)
+    return model.posterior(answers, worker, proba)
+
+
+def _warnings(
+    agreement: Agreement, n_answered: int, is_chance: bool, run: Run
+) -> Iterator[str]:
+    """Say where the confidence rests on little."""
+    if agreement.n_tasks < min(_FEWEST_TASKS, n_answered / 2):
+        yield (
+            "There is too little overlap to judge the workers: only "
+            f"{agreement.n_tasks:,} of {n_answered:,} tasks have a second opinion. "
+            f"Each worker is assumed to know the class {ASSUMED_SKILL:.0%} of the time "
+            "and otherwise to guess, and the confidence rests on that. Have some tasks "
+            "answered twice, or add true labels for a random sample."
+        )
+    if is_chance:
+        yield (
+            f"The workers agree no more than by chance (kappa {agreement.kappa:z.2f}), "
+            "so the labels may mean little. Check that the tasks and labels were read "
+            "from the right columns, and compare a sample with true labels."
+        )
+    if not run.converged:
+        yield (
+            f"The workers' figures had not settled after {MAX_ITER} iterations, so the "
+            "answers may fit several explanations. Compare a sample with true labels."
+        )

@@ -1,147 +1,138 @@
-"""A fitted `Consensus`: from answers to posteriors."""
+"""A fitted `Consensus` before any truth: from answers to posteriors."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
-from ..._data._answers import Answers
-from ..._data._counts import Counts
 from ..._storage._format import stored_as
-from ..._summary._fit_summary import Findings
-from ..._utils._arrays import softmax_in_place
-from .._feature_prior import FeaturePrior
-from .._unvoted import hold_back_unvoted
-from ._accounts import Account, SubtypeMatrices, WeightedVote
-from ._groups import Groups
-from ._order import Scale
-from ._ratings import Ratings
-from ._voices import Batch, Voices
+from ..._utils._arrays import divide, softmax_in_place
+from ._features import FeaturePrior
+from ._groups import WeightedVotes
+from ._likelihoods import MIN_VARIANCE, ConfusionMatrices, Ratings
 
-# Answers cannot show whether the detailed account has found the classes or some other
-# pattern, so the vote keeps this share of the posterior.
-_VOTE_SHARE = 0.2
+_CORRELATION = 0.1  # between the errors on one task, so evidence has a ceiling
+# The vote's class shares hold its errors, so they count less; on a scale, much less.
+_PRIOR_POWER, _RATING_PRIOR_POWER = 0.75, 0.3
+_VOTE_PSEUDO_ANSWERS = 2
+_MODEL_ANSWERS = 2
+_FINE_STEPS = 20  # on a longer scale, two people rarely give the same rating
 
 
-@stored_as("consensus")
+@stored_as("vote")
+@dataclass(frozen=True, eq=False)
+class Vote:
+    """What people said, with no model of who errs."""
+
+    weight: np.ndarray  # by worker, the last being an average one
+    levels: np.ndarray | None  # the classes' places, if they are ratings
+    variance: float = 0.0  # of the ratings of one task
+
+    def tally(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
+        """Give each task's effective answers, by class."""
+        votes = answers.votes
+        tally = votes.tally(answers.weight * self.weight[worker][votes.worker])
+        return tally * divide(answers.n_effective, tally.sum(axis=1))[:, None]
+
+    def decision(self, tally: np.ndarray) -> np.ndarray:
+        """Give the majority, with ties shared, or else a bell around the mean."""
+        if self.levels is not None:
+            return self._around_mean(tally, self.levels)
+        winners = tally >= tally.max(axis=1, keepdims=True) * (1 - 1e-9)
+        return winners / winners.sum(axis=1, keepdims=True)
+
+    def shares(self, tally: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
+        """Give the shares, with room for what a few more people might have said."""
+        n, levels = tally.sum(axis=1, keepdims=True), self.levels
+        # They might say any class, but a rare one only where someone has said it.
+        unheard = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
+        unheard /= unheard.sum(axis=1, keepdims=True)
+        if levels is not None:
+            if np.ptp(levels) > _FINE_STEPS * np.diff(np.sort(levels)).min():
+                return _with_mean(self._around_mean(tally, levels), tally, levels)
+            near = np.exp((levels - levels[:, None]) ** 2 / (-2 * self.variance - 0.5))
+            unheard = divide(tally @ (near / near.sum(axis=1)[:, None]), n, unheard)
+        return (tally + _VOTE_PSEUDO_ANSWERS * unheard) / (n + _VOTE_PSEUDO_ANSWERS)
+
+    def _around_mean(self, tally: np.ndarray, levels: np.ndarray) -> np.ndarray:
+        n = tally.sum(axis=1)
+        distance = divide(tally @ levels, n)[:, None] - levels
+        precision = n[:, None] / (self.variance + MIN_VARIANCE)
+        return softmax_in_place(distance**2 * precision / -2)
+
+
+def _with_mean(probas: np.ndarray, tally: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """Tilt each row until its mean is that of the ratings, even at the scale's end."""
+    target = divide(tally @ levels, tally.sum(axis=1), probas @ levels)
+    for _ in range(10):  # Newton's method
+        mean = probas @ levels
+        centred = levels - mean[:, None]
+        slope = (target - mean) / ((probas * centred**2).sum(axis=1) + MIN_VARIANCE)
+        probas = softmax_in_place(np.log(probas + 1e-300) + slope[:, None] * centred)
+    return probas
+
+
+@stored_as("consensus_model")
 @dataclass(frozen=True, eq=False)
 class ConsensusModel:
-    """A weighted vote and a detailed account, blended, as a `LabelModel`."""
+    """A mixture of two explanations: the vote is right, or the workers' model is."""
 
-    vote: WeightedVote
-    detail: SubtypeMatrices | Ratings
-    prior: FeaturePrior
-    groups: Groups
-    scale: Scale | None
-    features_overrule: bool  # whether they may bring a class that no answer gives
-    correlation: float = 0.0  # between the errors on one task
-    doubts: tuple[str, ...] = ()  # what the user should know about these answers
+    vote: Vote
+    vote_share: float
+    workers: ConfusionMatrices | Ratings
+    class_shares: np.ndarray  # of the vote
+    log_mix: np.ndarray  # workers x classes: how the tasks of each differ from all
+    temperature: float  # by which agreement with their own vote flatters the workers
+    features: FeaturePrior | None
 
-    def predict(
-        self,
-        answers: Answers,
-        fitted_worker: np.ndarray,
-        proba: np.ndarray | None = None,
+    def prior(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
+        """Give each task's log prior, from the classes that its workers meet."""
+        pairs = answers.pairs
+        prior = pairs.sum_by_task(lambda w, _: self.log_mix[worker[w]])
+        prior /= answers.n_effective.clip(min=1)[:, None]
+        power = _PRIOR_POWER if self.vote.levels is None else _RATING_PRIOR_POWER
+        prior += power * np.log(self.class_shares)
+        return prior
+
+    def evidence(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
+        """Give each task's log likelihood. Worker `j` is ``worker[j]`` of the fit."""
+        likelihood = self.workers.likelihood
+        return answers.pairs.sum_by_task(lambda w, k: np.log(likelihood(worker[w], k)))
+
+    def posterior(
+        self, answers: WeightedVotes, worker: np.ndarray, proba: np.ndarray | None
     ) -> np.ndarray:
-        """Give the posteriors of new answers."""
-        votes, group = (
-            answers.votes,
-            self.groups.of_later(answers.workers, fitted_worker),
-        )
-        probas = np.empty((votes.n_tasks, votes.n_classes))
-        for batch in Voices(votes, group).batches(np.ones(votes.n_workers)).values():
-            known = replace(batch, worker=fitted_worker[batch.worker])
-            probas[batch.tasks] = self.soft_labels(known, proba)
+        """Give the chance of each class."""
+        n, features = answers.n_effective, None if proba is None else self.features
+        probas = self.evidence(answers, worker)
+        probas += self.prior(answers, worker)
+        probas /= (self.temperature + _CORRELATION * n)[:, None]
+        tally = self.vote.tally(answers, worker)
+        shares = self.vote.shares(tally, self.class_shares)
+        if features and proba is not None:
+            probas += (log_lift := features.log_lift(proba))
+            # In the vote, a model has a few answers, however sure it is.
+            says = softmax_in_place(log_lift, np.log(features.mean_proba))
+            say = _MODEL_ANSWERS / (n + _VOTE_PSEUDO_ANSWERS + _MODEL_ANSWERS)
+            shares += say[:, None] * (says - shares)
+        softmax_in_place(probas)
+        shares -= probas
+        shares *= self.vote_share * (n > 0)[:, None]
+        probas += shares
+        # A true rating may lie between two answers, or beside a biased one.
+        if isinstance(self.workers, Ratings):
+            bias = self.workers.bias[worker][answers.votes.worker]
+            is_bound = np.abs(answers.votes.sum_by_task(answers.weight * bias)) < 0.5
+            tally[answers.has_overlap | ~is_bound] = 0
+        if not (features and features.may_overrule):
+            keep_among(probas, tally > 0)
         return probas
 
-    def confusion(self, worker: int) -> np.ndarray:
-        """Give one worker's matrix, true x given."""
-        labels, detail = np.arange(len(self.prior.class_prior)), self.detail
-        if isinstance(detail, SubtypeMatrices) and detail.is_rule[worker]:
-            no_rules = np.zeros_like(detail.is_rule)  # show what a rule says, as it is
-            detail = replace(detail, is_rule=no_rules, smoothing=1.0)
-        table = detail.likelihood(np.full_like(labels, worker), labels)
-        matrix = np.einsum("lsk,sk->kl", table, detail.subtypes)
-        return matrix / matrix.sum(axis=1, keepdims=True)
 
-    def findings(self) -> Findings:
-        """Give what the reports show beside the posteriors."""
-        ratings = self.scale.values if self.scale else None
-        return Findings(self.groups.names(), ratings, self.doubts)
-
-    @property
-    def accounts(self) -> list[tuple[Account, float]]:
-        """Each account, with its share of the posterior."""
-        return [(self.vote, _VOTE_SHARE), (self.detail, 1 - _VOTE_SHARE)]
-
-    def log_prior(self, tasks: np.ndarray, proba: np.ndarray | None) -> np.ndarray:
-        """Give the log prior of `tasks`, to be broadcast over subtypes and tasks."""
-        if proba is None or self.prior.weight == 0:
-            return np.log(self.prior.class_prior)[None, None]
-        return np.log(self.prior.by_task(proba[tasks]))[:, None]
-
-    def temperature(self, n_voices: np.ndarray) -> np.ndarray:
-        """Give, as a column, the factor by which shared errors overstate evidence."""
-        return 1 + self.correlation * n_voices[:, None]
-
-    def beliefs(
-        self, batch: Batch, proba: np.ndarray | None, counted: np.ndarray | None
-    ) -> Iterator[np.ndarray]:
-        """Give each account's posterior. `counted` is that which the counts hold."""
-        log_prior = self.log_prior(batch.tasks, proba)
-        own = None if counted is None else counted.take(batch.place, axis=0)
-        for account, _ in self.accounts:
-            table = account.likelihood(batch.worker, batch.label, own)
-            table = np.log(table, out=table).reshape(-1, account.subtypes.size)
-            yield believe(account, batch.weights @ table, log_prior)
-
-    def states(
-        self, batch: Batch, proba: np.ndarray | None, counted: np.ndarray
-    ) -> np.ndarray:
-        """Give the posterior of the subtypes and classes, for EM to count."""
-        by_vote, states = self.beliefs(batch, proba, counted)
-        states += 1e-30
-        classes = np.einsum("tsk->tk", states)
-        # On a scale, the vote would pull every rating toward the common bias.
-        share = 0 if isinstance(self.detail, Ratings) else _VOTE_SHARE
-        blend = batch.fix_gold(share * by_vote[:, 0] + (1 - share) * classes)
-        return states * (blend / classes)[:, None]
-
-    def soft_labels(
-        self, batch: Batch, proba: np.ndarray | None, counted: np.ndarray | None = None
-    ) -> np.ndarray:
-        """Give the posteriors, in which no class wins without some evidence for it."""
-        by_vote, states = self.beliefs(batch, proba, counted)
-        if isinstance(self.detail, Ratings):
-            # The vote's doubt would spread over the whole scale, far from any rating.
-            by_vote[:, 0] *= (batch.shares() > 0) | (batch.n_voices == 0)[:, None]
-        probas = _VOTE_SHARE * by_vote[:, 0] + (1 - _VOTE_SHARE) * states.sum(axis=1)
-        probas **= 1 / self.temperature(batch.n_voices)
-        probas /= probas.sum(axis=1, keepdims=True)
-        if proba is None or not self.features_overrule:
-            answers, counts = self._binding_answers(batch)
-            given = batch.place[answers], batch.worker[answers], batch.label[answers]
-            hold_back_unvoted(probas, *given, counts)
-        return batch.fix_gold(probas)
-
-    def _binding_answers(self, batch: Batch) -> tuple[np.ndarray | slice, list[Counts]]:
-        """Give the answers among which a label should be, and what they have meant."""
-        if not isinstance(self.detail, Ratings):
-            return slice(None), self.detail.counts
-        # The truth may lie between two ratings, or beside one that is biased.
-        is_unbiased = np.abs(batch.weights @ self.detail.bias[batch.worker]) < 0.5
-        return (is_unbiased & (batch.n_voices == 1))[batch.place], []
-
-
-def believe(
-    account: Account,
-    evidence: np.ndarray,
-    log_prior: np.ndarray,
-    temperature: np.ndarray | float = 1.0,
-) -> np.ndarray:
-    """Give the posterior of an account's states, from their flat log likelihood."""
-    joint = evidence.reshape(-1, *account.subtypes.shape) + (
-        log_prior + np.log(account.subtypes)
-    )
-    joint /= temperature
-    return softmax_in_place(joint.reshape(evidence.shape)).reshape(joint.shape)
+def keep_among(probas: np.ndarray, is_allowed: np.ndarray) -> None:
+    """Lower other classes, in place, to just under each task's best allowed one."""
+    each = np.arange(len(probas))
+    rows = ~is_allowed[each, probas.argmax(axis=1)] & is_allowed.any(axis=1)
+    allowed = (probas[rows] + 1e-300) * is_allowed[rows]
+    ceiling = 0.999 * allowed.max(axis=1, keepdims=True)
+    lowered = np.maximum(allowed, np.minimum(probas[rows], ceiling))
+    probas[rows] = lowered / lowered.sum(axis=1, keepdims=True)

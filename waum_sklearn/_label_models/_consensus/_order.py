@@ -1,19 +1,22 @@
-"""Place the classes on the scale that the user gives."""
+"""Place the classes on a scale: the user's, or one that the answers show."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from ..._data._answers import Answers, find_classes
+from ..._data._answers import find_classes
+from ..._data._shards import ShardedAnswers
+from ..._data._votes import Votes
 from ..._storage._format import stored_as
 from ..._utils._messages import some
 from ..._utils._parameters import Rule
 
 MAX_LEVELS = 256  # the time of a fit grows with their square
+_MOST_BINS = 11  # in which to look for an order
 
 
 @stored_as("scale")
@@ -24,11 +27,22 @@ class Scale:
     levels: np.ndarray  # in steps of about 1
     values: np.ndarray  # the class as a number, or else its rank
 
+    @property
+    def rating_levels(self) -> np.ndarray | None:
+        """The levels, unless two classes leave nothing for an order to add."""
+        return self.levels if len(self.levels) > 2 else None
 
-def find_scale(order: Any, answers: Answers) -> Scale | None:
-    """Read `order`, or else the answers' own. None if the classes have no order."""
-    classes = answers.classes
-    if (order := answers.order if order is None else order) is None:
+    def in_order(self, classes: np.ndarray) -> list[Any]:
+        """List the `classes` from low to high."""
+        return classes[np.argsort(self.levels)].tolist()
+
+
+def find_scale(order: Any, answers: ShardedAnswers) -> Scale | None:
+    """Read the parameter `order`. None if the classes have no order."""
+    classes = answers.roster.classes
+    if isinstance(order, str) and order == "auto":
+        order = answers.roster.order or ("numeric" if _are_ratings(answers) else None)
+    if order is None:
         return None
     if len(classes) > MAX_LEVELS:
         raise ValueError(
@@ -58,10 +72,56 @@ def find_scale(order: Any, answers: Answers) -> Scale | None:
     )
 
 
+def _are_ratings(answers: ShardedAnswers) -> bool:
+    """Tell ratings from numbers that are only the codes of classes.
+
+    At every cut of a scale, the two neighbours are confused more than other pairs.
+    """
+    values = _as_numbers(answers.roster.classes)
+    is_scale = np.isfinite(values).all() and len(np.unique(values)) == len(values)
+    if not is_scale or not 3 <= len(values) <= MAX_LEVELS:
+        return False
+    if ((values % 0.5 == 0).all() and (values % 1).any()) or np.ptp(values) <= 1:
+        return True  # nobody numbers classes so
+    rank, votes = values.argsort().argsort(), answers.votes()
+    if len(values) > _MOST_BINS:
+        sizes = votes.total(lambda one: np.bincount(rank[one.label], None, len(rank)))
+        middles = (sizes.cumsum() - sizes / 2) / sizes.sum() * (_MOST_BINS - 1)
+        rank = np.unique(middles.astype(int), return_inverse=True)[1][rank]
+    if (n_bins := rank.max() + 1) < 4:  # three classes fit some order by chance
+        return False
+    met = votes.total(_coincidences, rank)
+    by_chance = np.outer(met.sum(axis=1), met.sum(axis=1)) / max(met.sum(), 1)
+    near, near_by_chance = met.diagonal(1), by_chance.diagonal(1)
+    far, far_by_chance = (
+        [table[:cut, cut:].sum() for cut in range(1, n_bins)] - table.diagonal(1)
+        for table in (met, by_chance)
+    )
+    expected = near_by_chance * (far + 1) / (far_by_chance + 1)
+    lift = near.sum() / (expected.sum() + 1)
+    if lift < 1.25 or (near - expected).sum() < 3 * np.sqrt((near + expected).sum()):
+        return False
+    # Codes may form a ring, whose ends are confused as neighbours are.
+    as_far = by_chance[0, -1] * (far.sum() + 1) / (far_by_chance.sum() + 1)
+    if met[0, -1] > 1 + as_far * max(1, lift / 1.8):
+        return False
+    # Or they come in similar pairs, between which nothing is confused.
+    return bool(np.min((near + 2 * np.sqrt(near) + 1) / (expected + 1)) > lift**0.25)
+
+
+def _coincidences(votes: Votes, rank: np.ndarray) -> np.ndarray:
+    """Count the pairs of answers to one task. Each answer's pairs add up to 1."""
+    n_others = votes.n_answers[:, None] - 1
+    ranked = replace(votes, label=rank[votes.label], n_classes=rank.max() + 1)
+    tally = ranked.tally() * (n_others > 0)
+    shares = tally / n_others.clip(min=1)
+    return tally.T @ shares - np.diag(shares.sum(axis=0))
+
+
 def _is_order(order: Any) -> bool:
-    """Tell whether `order` is "numeric", or a sequence without repeats."""
+    """Tell whether `order` is "auto", "numeric", or a sequence without repeats."""
     if isinstance(order, str | Mapping):
-        return order == "numeric"
+        return order in ("auto", "numeric")
     return (
         is_list_like(order, allow_sets=False)
         and hasattr(order, "__len__")
@@ -73,4 +133,4 @@ def _as_numbers(classes: np.ndarray) -> np.ndarray:
     return pd.to_numeric(classes, errors="coerce").astype(float)
 
 
-ORDER = Rule(_is_order, "'numeric', a list of distinct classes").or_none()
+ORDER = Rule(_is_order, "'auto', 'numeric', a list of distinct classes").or_none()

@@ -1,0 +1,304 @@
+"""From answers to labels: the label model, its correction, then what is known."""
+
+from dataclasses import dataclass, replace
+from operator import getitem
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+from ..._data._answers import Answers
+from ..._data._shards import ShardedAnswers, Shards, draw_tasks, gather_votes
+from ..._data._votes import Votes
+from ..._storage._format import stored_as
+from ..._summary._checks import Checks
+from ..._summary._fit_summary import Findings
+from .._correction import Correction, Seen, fit_correction
+from ._fit import fit_consensus
+from ._groups import Groups, Roles, WeightedVotes
+from ._likelihoods import ConfusionMatrices
+from ._model import ConsensusModel, keep_among
+from ._order import Scale
+
+_MOST_CHECKS, _MOST_CHECKED_VALUES = 3_000, 10**6  # tasks, and tasks x classes
+_ENOUGH_CHECKS = 30
+_N_BINS = 1_000  # of confidence
+_UNLIKELY = 1e-3
+# A reference worker is taken to agree with the others this often, for so many answers.
+_REFERENCE_AGREEMENT, _REFERENCE_PSEUDO_ANSWERS = 0.85, 10
+# Hedged posteriors would make every worker look worse than they are.
+_SHARPNESS = 3.0
+
+
+@stored_as("label_pipeline")
+@dataclass(frozen=True, eq=False)
+class Pipeline:
+    """All that `Consensus` has learned, as a `LabelModel`. It holds no answer."""
+
+    groups: Groups
+    scale: Scale | None
+    model: ConsensusModel
+    found: Findings
+    correction: Correction | None = None
+    # By label, the confidence above which no task was checked. It is not corrected.
+    reach: np.ndarray | None = None
+    reference_odds: float = 1.0  # by which a reference answer favours its class
+    observed: ConfusionMatrices | None = None  # against the final labels
+
+    def predict(
+        self,
+        answers: Answers,
+        fitted_worker: np.ndarray,
+        proba: np.ndarray | None = None,
+    ) -> np.ndarray:
+        """Give the posteriors of new answers."""
+        heard = WeightedVotes(answers.votes, self.groups.roles(answers.workers))
+        posterior = self.model.posterior(heard, fitted_worker, proba)
+        return _corrected(heard, posterior, proba, self, fitted_worker)
+
+    def confusion(self, worker: int) -> np.ndarray:
+        """Give one worker's matrix, true x given."""
+        assert self.observed is not None
+        labels = np.arange(len(self.model.class_shares))
+        return self.observed.likelihood(np.full_like(labels, worker), labels).T
+
+    def findings(self) -> Findings:
+        """Give what the reports show beside the posteriors."""
+        return self.found
+
+    @property
+    def feature_weight(self) -> float:
+        """The exponent on a model's probabilities; 0 if they are not heard."""
+        return self.model.features.weight if self.model.features else 0.0
+
+
+class Labelling(NamedTuple):
+    """A fitted pipeline, with its results."""
+
+    model: Pipeline
+    probas: Shards
+    checks: Checks | None
+    n_iter: int
+
+
+@dataclass(frozen=True, eq=False)
+class Settings:
+    """The parameters of `Consensus`, once checked against the answers."""
+
+    groups: Groups
+    scale: Scale | None
+
+    def fit(
+        self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
+    ) -> Labelling:
+        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
+        votes, workers, scale = answers.votes(), answers.roster.workers, self.scale
+        roles, everyone = self.groups.roles(workers), np.arange(len(workers))
+        heard = votes.map(WeightedVotes, roles)
+        fit = fit_consensus(heard, roles, scale.rating_levels if scale else None, proba)
+        features = fit.model.features
+        proba = proba if features else None
+        found = Findings(
+            self.groups.of(workers.to_flat_index()),
+            scale.values if scale else None,
+            fit.warnings,
+            sharpness=_SHARPNESS,
+            checks_lone_answers=bool(features and features.may_overrule),
+        )
+        model, checks = Pipeline(self.groups, scale, fit.model, found), None
+        if roles.is_reference.any():
+            model = replace(model, reference_odds=_reference_odds(votes, roles))
+        if correct:
+            model, checks = _learn(model, heard, roles, fit.probas, proba)
+        probas = heard.map(_corrected, fit.probas, proba, model, everyone)
+        counts = heard.total(_count, probas, model.found)
+        model = replace(model, observed=ConfusionMatrices(counts, 1.0))
+        return Labelling(model, probas, checks, fit.n_iter)
+
+
+def _count(heard: WeightedVotes, probas: np.ndarray, found: Findings) -> object:
+    pairs = heard.all_pairs()
+    return pairs.counts(found.sharpened(probas))
+
+
+def _corrected(
+    heard: WeightedVotes,
+    posterior: np.ndarray,
+    proba: np.ndarray | None,
+    model: Pipeline,
+    worker: np.ndarray,
+) -> np.ndarray:
+    """Apply the correction, the reference workers and the gold, in that order."""
+    probas = posterior.copy()
+    if model.correction and model.reach is not None:
+        rows = posterior.max(axis=1) <= model.reach[posterior.argmax(axis=1)]
+        rows &= heard.n_effective > 0
+        seen = _seen(heard, posterior, proba, model, worker)
+        probas[rows] = model.correction.apply(seen)[rows]
+    _follow_reference(probas, heard, model)
+    return heard.votes.fix_gold(probas)
+
+
+def _seen(
+    heard: WeightedVotes,
+    posterior: np.ndarray,
+    proba: np.ndarray | None,
+    model: Pipeline,
+    worker: np.ndarray,
+) -> Seen:
+    features = model.model.features
+    lift = None if features is None or proba is None else proba / features.mean_proba
+    return Seen(heard.votes, heard.weight, worker, posterior, lift)
+
+
+def _standard(heard: WeightedVotes, scale: Scale | None) -> tuple[np.ndarray, ...]:
+    """Tally the reference answers, and mark their majority or their median."""
+    tally = heard.votes.tally(heard.roles.is_reference[heard.votes.worker])
+    if scale is None:
+        return tally, (tally == tally.max(axis=1, keepdims=True)) & (tally > 0)
+    is_below = scale.levels[:, None] < scale.levels
+    most = np.maximum(tally @ is_below, tally @ is_below.T)
+    return tally, (2 * most <= tally.sum(axis=1, keepdims=True)) & (tally > 0)
+
+
+def _follow_reference(
+    probas: np.ndarray, heard: WeightedVotes, model: Pipeline
+) -> None:
+    """Give the reference's verdict, in place. The others only break its ties."""
+    if heard.roles.is_reference.any():
+        tally, verdict = _standard(heard, model.scale)
+        probas *= model.reference_odds ** (tally - tally.max(axis=1, keepdims=True))
+        probas /= probas.sum(axis=1, keepdims=True)
+        keep_among(probas, verdict)
+
+
+def _reference_odds(votes: Shards, roles: Roles) -> float:
+    """Measure the reference workers by how often they agree with each other."""
+    only_them = votes.map(
+        WeightedVotes, replace(roles, is_reference=~roles.is_reference)
+    )
+    (n_tasks, total, _), by_class = only_them.total(WeightedVotes.agreement)
+    total += _REFERENCE_PSEUDO_ANSWERS * _REFERENCE_AGREEMENT
+    agreement, n_classes = total / (n_tasks + _REFERENCE_PSEUDO_ANSWERS), len(by_class)
+    skill = np.sqrt(max((agreement * n_classes - 1) / (n_classes - 1), 0.04))
+    return float(1 + n_classes * skill / (1 - skill))
+
+
+def _learn(
+    model: Pipeline,
+    heard: Shards,
+    roles: Roles,
+    posteriors: Shards,
+    proba: Shards | None,
+) -> tuple[Pipeline, Checks | None]:
+    """Fit the correction on the tasks whose truth is known, if there are any."""
+    votes, is_known = heard.map(lambda one: one.votes), heard.map(_is_known)
+    most = min(_MOST_CHECKS, _MOST_CHECKED_VALUES // len(model.model.class_shares))
+    tasks = votes.map(_with_audited, draw_tasks(is_known, most))
+    if tasks.total(len) == 0:
+        return model, None
+    places = np.concatenate(tasks.gather(np.add, is_known.offsets(len)))
+    known = WeightedVotes(gather_votes(votes, tasks), roles)
+    posterior = np.concatenate(posteriors.gather(getitem, tasks))
+    rows = None if proba is None else np.concatenate(proba.gather(getitem, tasks))
+
+    doubts: tuple[str, ...] = ()
+    if len(corrections := _find_corrections(known, posterior)):
+        doubts = (
+            f"The gold labels of {len(corrections):,} tasks contradict the crowd more "
+            "than chance would. They were taken for corrections, which fix their own "
+            "tasks and teach nothing. To teach, also give the labels that were "
+            "confirmed, or give a random sample as the audit.",
+        )
+        found = replace(model.found, doubts=model.found.doubts + doubts)
+        model = replace(model, found=found)
+        if len(kept := np.delete(np.arange(len(places)), corrections)) == 0:
+            return model, None
+        known = WeightedVotes(known.votes.of_tasks(kept), roles)
+        places, posterior = places[kept], posterior[kept]
+        rows = None if rows is None else rows[kept]
+
+    truth = known.votes.fix_gold(_standard(known, model.scale)[1].astype(float))
+    truth /= truth.sum(axis=1, keepdims=True)
+    seen = _seen(known, posterior, rows, model, np.arange(len(roles.group)))
+    levels = model.scale.rating_levels if model.scale else None
+    correction, held_out = fit_correction(seen, truth, levels)
+    with_reference, is_gold = held_out.copy(), known.votes.is_gold
+    _follow_reference(with_reference, known, model)
+    held_out[is_gold] = with_reference[is_gold]
+    reach = _reach(posterior, heard.total(_histogram, posteriors))
+    found = replace(model.found, sharpness=1.0, checks_lone_answers=True)
+    if len(places) >= _ENOUGH_CHECKS:  # truth is the cure for the label model's doubts
+        found = replace(found, doubts=doubts)
+    first = posterior.argmax(axis=1), posterior.max(axis=1)
+    checks = Checks(
+        places,
+        known.votes,
+        truth,
+        roles.is_reference,
+        *first,
+        held_out.argmax(axis=1),
+        held_out,
+    )
+    return replace(model, correction=correction, reach=reach, found=found), checks
+
+
+def _is_known(heard: WeightedVotes) -> np.ndarray:
+    votes = heard.votes
+    has_reference = votes.sum_by_task(heard.roles.is_reference[votes.worker]) > 0
+    return (votes.is_gold | has_reference) & (heard.n_effective > 0)
+
+
+def _with_audited(votes: Votes, tasks: np.ndarray) -> np.ndarray:
+    return np.union1d(tasks, np.flatnonzero(votes.is_audited & (votes.n_answers > 0)))
+
+
+def _find_corrections(known: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
+    """Give the gold tasks if they were chosen because their label was wrong.
+
+    A crowd can be useless, but then it is right by chance. Such gold says that it is
+    never right, or less often than by chance.
+    """
+    votes, label = known.votes, posterior.argmax(axis=1)
+    if votes.gold is None:
+        return np.empty(0, int)
+    gold = np.flatnonzero(votes.is_gold & ~votes.is_audited)
+    # Which labels the reviewer saw is unknown, but on these tasks all methods agree.
+    clear = gold
+    for tally in (votes.tally(), votes.tally(known.weight)):
+        is_top = tally == tally.max(axis=1, keepdims=True)
+        clear = clear[(is_top[clear].sum(axis=1) == 1) & is_top[clear, label[clear]]]
+    if (n := len(clear)) == 0:
+        return clear
+    truth, label = votes.gold[clear], label[clear]
+    chance = np.bincount(truth, minlength=votes.n_classes)[label].mean() / n
+    n_right = np.sum(truth == label)
+    is_chosen = n_right <= 0.02 * n or stats.binom.cdf(n_right, n, chance) < 0.01
+    return gold if is_chosen else gold[:0]
+
+
+def _bins(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    number = (posterior.max(axis=1) * _N_BINS).astype(int).clip(max=_N_BINS - 1)
+    return posterior.argmax(axis=1), number
+
+
+def _histogram(heard: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
+    """Count the answered tasks by label and confidence."""
+    label, number = _bins(posterior)
+    size = posterior.shape[1] * _N_BINS
+    counts = np.bincount(label * _N_BINS + number, heard.n_effective > 0, size)
+    return counts.reshape(-1, _N_BINS)
+
+
+def _reach(checked: np.ndarray, histogram: np.ndarray) -> np.ndarray:
+    """Leave out the confident tasks that a random choice would surely have hit."""
+    label, number = _bins(checked)
+    highest = np.full(len(histogram), -1)
+    np.maximum.at(highest, label, number)
+    reach = np.full(len(histogram), _N_BINS)
+    for top in (np.full_like(highest, highest.max()), highest):
+        above = (histogram * (np.arange(_N_BINS) > top[:, None])).sum(axis=1)
+        share = (above if top is highest else above.sum()) / histogram.sum()
+        is_missed = (1 - share) ** len(checked) < _UNLIKELY
+        reach = np.where(is_missed, np.minimum(reach, top), reach)
+    return (reach + 1) / _N_BINS
