@@ -17,7 +17,7 @@ from common import RealSet, show
 from scipy import stats
 
 from waum_sklearn import Consensus, DawidSkene, WAUMAggregator, metrics
-from waum_sklearn._summary._fit_summary import summarize
+from waum_sklearn._reports._summary import summarize
 from waum_sklearn.metrics import _audited
 from waum_sklearn.metrics._audit import Audit, encode
 

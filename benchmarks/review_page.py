@@ -21,7 +21,7 @@ from sklearn.datasets import load_sample_image
 from waum_sklearn import DawidSkene
 from waum_sklearn._pages._project import Project
 from waum_sklearn._pages._review_page import LabelFile, review_page
-from waum_sklearn._summary._fit_summary import summarize
+from waum_sklearn._reports._summary import summarize
 from waum_sklearn.datasets import make_crowd
 
 N_KEYS = 200

@@ -5,7 +5,7 @@ import pytest
 from waum_sklearn import Consensus, CrowdLabels, DawidSkene, metrics
 from waum_sklearn._pages._quality import Quality
 from waum_sklearn._pages._report import Command, report_page
-from waum_sklearn._summary._fit_summary import summarize
+from waum_sklearn._reports._summary import summarize
 from waum_sklearn.datasets import make_crowd
 
 TRUTH = pd.Series(np.arange(600) % 8)

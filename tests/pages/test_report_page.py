@@ -18,7 +18,7 @@ from sklearn.pipeline import make_pipeline
 
 from waum_sklearn import CrowdLabels, DawidSkene, html_report, metrics
 from waum_sklearn._command._cli import main
-from waum_sklearn._review._names import short_names
+from waum_sklearn._reports._layout import short_names
 from waum_sklearn.datasets import make_crowd
 
 

@@ -13,9 +13,8 @@ from PIL import Image
 from waum_sklearn import CrowdLabels, DawidSkene
 from waum_sklearn._pages import _review_page
 from waum_sklearn._pages._project import Project
-from waum_sklearn._pages._review_page import LabelFile
-from waum_sklearn._review._audit_order import audit_order, audit_reach
-from waum_sklearn._summary._fit_summary import Cut, summarize
+from waum_sklearn._pages._review_page import LabelFile, audit_order, audit_reach
+from waum_sklearn._reports._summary import Cut, summarize
 
 CLASSES = ["ant", "bee", "cat"]
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from .._review._audit_order import audit_reach
+from .._pages._review_page import audit_reach
 
 _SMALL_SHARE = 0.05  # of the tasks, about as much as an interval leaves open anyway
 _UNLIKELY = 0.001

@@ -14,7 +14,7 @@ from sklearn.model_selection import train_test_split
 from sklearn.neighbors import NearestNeighbors
 
 from .._data._crowd_labels import CrowdLabels
-from .._review._audit_order import audit_order
+from .._pages._review_page import audit_order
 from ..datasets import make_crowd
 from ._flags import parse
 from ._options import PredictOptions, RunOptions

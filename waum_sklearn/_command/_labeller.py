@@ -9,8 +9,8 @@ from scipy import sparse
 
 from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
+from .._reports._summary import summarize
 from .._storage._format import stored_as
-from .._summary._fit_summary import summarize
 from .._utils._arrays import row_blocks, softmax_in_place
 from ._familiarity import Limits
 

@@ -9,7 +9,7 @@ import pandas as pd
 from .._data._crowd_labels import CrowdLabels, to_answers
 from .._data._table import COLUMNS
 from .._reading import Exports
-from .._summary._reports import prediction_report
+from .._reports._tables import prediction_report
 from .._utils._messages import some, warn
 from ._changes import earlier_labels
 from ._features import apply_recipe

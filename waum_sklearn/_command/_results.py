@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._review._reasons import with_reasons
-from .._summary._fit_summary import FitSummary
+from .._reports._selection import with_reasons
+from .._reports._summary import FitSummary
 from .._utils._extras import import_extra
 from .._utils._spreadsheets import guarded
 from ._task_data import TaskData

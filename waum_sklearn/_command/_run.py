@@ -15,7 +15,7 @@ from .._pages._quality import Quality
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
 from .._reading import Exports
-from .._summary._fit_summary import FitSummary, summarize
+from .._reports._summary import FitSummary, summarize
 from .._utils._messages import some, warn
 from ._audit_gaps import describe_gaps
 from ._budget import relabel_table

@@ -8,10 +8,9 @@ from distributed import futures_of
 
 from .._data._answers import Answers
 from .._data._shards import Shards
-from .._summary._checks import Checks
-from .._summary._diagnostics import count_right, crowd_accuracy
-from .._summary._fit_summary import Findings, record_workers
-from .._summary._reports import task_report, worker_report
+from .._reports._diagnostics import Checks, count_right, crowd_accuracy
+from .._reports._summary import Findings, record_workers
+from .._reports._tables import task_report, worker_report
 from ._answers import DaskAnswers
 
 

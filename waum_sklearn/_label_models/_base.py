@@ -13,9 +13,9 @@ from .._data._crowd_labels import to_answers
 from .._data._missing import report_missing_marks
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
+from .._reports._diagnostics import Checks
+from .._reports._summary import FitSummary, ReportsMixin
 from .._storage._format import Stored
-from .._summary._checks import Checks
-from .._summary._fit_summary import FitSummary, ReportsMixin
 from .._utils._messages import some, warn
 from ._em import LabelModel
 

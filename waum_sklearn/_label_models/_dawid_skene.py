@@ -9,8 +9,8 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._data._shards import ShardedAnswers
+from .._reports._summary import FitSummary
 from .._storage._format import public
-from .._summary._fit_summary import FitSummary
 from .._utils._messages import warn
 from .._utils._parameters import COUNT, NON_NEGATIVE
 from ._base import LabelEstimator, to_shards

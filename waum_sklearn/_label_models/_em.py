@@ -6,7 +6,7 @@ import numpy as np
 
 from .._data._answers import Answers
 from .._data._shards import Shards
-from .._summary._fit_summary import Findings
+from .._reports._summary import Findings
 from .._utils._arrays import row_blocks
 
 

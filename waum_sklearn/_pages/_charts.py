@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._review import _chart_layout, _selection
+from .._reports import _layout, _selection
 
 Ticks = list[tuple[float, str]]  # (position, label)
 
@@ -39,9 +39,8 @@ def waum_histogram(
     tasks: pd.DataFrame, threshold: float | np.ndarray
 ) -> dict[str, Any]:
     """Lay out the kept tasks' bars on top of the pruned tasks'."""
-    cut = _chart_layout.single_cut(threshold)
-    edges = _chart_layout.waum_bins(tasks["waum"], cut)
-    n_kept, n_pruned = _chart_layout.count_by_bin(tasks, edges)
+    bins = _layout.Histogram.of(tasks["waum"], threshold)
+    edges, cut, (n_kept, n_pruned) = bins.edges, bins.cut, bins.count(tasks)
     x, y = Axis(edges[0], edges[-1]), Axis(1.05 * (n_kept + n_pruned).max(), 0)
     bars = pd.DataFrame(
         {
@@ -64,7 +63,7 @@ def waum_histogram(
 
 def worker_scatter(workers: pd.DataFrame) -> dict[str, Any]:
     """Lay out the workers by number of answers and accuracy."""
-    is_log = _chart_layout.needs_log_scale(workers["n_answers"])
+    is_log = _layout.needs_log_scale(workers["n_answers"])
     left, x_ticks = (_log_scale if is_log else _linear_scale)(workers["n_answers"])
     accuracy = workers["estimated_accuracy"]
     y = Axis(1, min(math.floor(5 * accuracy.min()) / 5, 0.6))

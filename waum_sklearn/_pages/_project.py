@@ -19,7 +19,6 @@ import numpy as np
 import pandas as pd
 
 from .._data._table import COLUMNS
-from .._review._audit_order import stable_hashes
 
 _N_SAMPLED = 50_000
 _N_SHARED = 20  # answers that two runs must share, unless one hardly has that many
@@ -176,3 +175,9 @@ def _renamed(
 def _differ(a: Counter[str], b: Counter[str]) -> bool:
     """Allow for a worker who answers again: one side then holds the other."""
     return a != b and not (a <= b or b <= a)
+
+
+def stable_hashes(values: Iterable[object]) -> np.ndarray:
+    """Hash each value's text to 64 bits, alike in every process."""
+    texts = np.array([str(value) for value in values], dtype=object)
+    return pd.util.hash_array(texts, categorize=False)

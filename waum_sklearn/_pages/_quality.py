@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import find_classes
-from .._review._names import short_names
-from .._summary._fit_summary import FitSummary
+from .._reports._layout import short_names
+from .._reports._summary import FitSummary
 from ..metrics import _agreement, _audited
 from ..metrics._audit import Audit
 from ..metrics._intervals import Estimate

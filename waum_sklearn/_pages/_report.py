@@ -10,10 +10,10 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from .._review import _selection
-from .._review._names import short_names, shorten
-from .._review._thumbnails import data_url
-from .._summary._fit_summary import FitSummary, ReportsMixin, summarize
+from .._reports import _selection
+from .._reports._layout import short_names, shorten
+from .._reports._summary import FitSummary, ReportsMixin, summarize
+from .._reports._thumbnails import data_url
 from . import _charts, _tables
 from ._quality import Quality, tenths
 from ._truth import describe_truth

@@ -14,13 +14,12 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from .._review._audit_order import audit_order, audit_reach, stable_hashes
-from .._review._names import class_order
-from .._review._selection import look_up
-from .._review._thumbnails import data_url
-from .._summary._fit_summary import FitSummary
+from .._reports._layout import class_order
+from .._reports._selection import look_up
+from .._reports._summary import FitSummary
+from .._reports._thumbnails import data_url
 from .._utils._spreadsheets import guard
-from ._project import Project
+from ._project import Project, stable_hashes
 
 _PAGE_BYTES = 19_000_000
 _EARLIER_BYTES = 3_000_000  # for the labels of each flag's files
@@ -35,6 +34,8 @@ _SCRIPTS = ["decisions", "format-2", "queue", "classes", "view"]
 # Each row of a download names its project and its time, whatever the file is renamed.
 _STAMP = re.compile(rb"waum-([0-9a-f]{10})-(\d{13})")
 _NAME = re.compile(r"(?:reviewed|audit)-.*-([0-9a-f]{10})\b")
+
+_BY_CHANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -213,3 +214,23 @@ def _json(value: Any) -> str:
 
 def _source(name: str) -> str:
     return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+def audit_order(tasks: pd.Index) -> np.ndarray:
+    """Give the positions of the tasks, in an order of which any start is random.
+
+    It rests on the ids alone, so later tasks slot in and move no other.
+    """
+    return np.argsort(stable_hashes(tasks.tolist()), kind="stable")
+
+
+def audit_reach(tasks: pd.Index, audited: pd.Index) -> np.ndarray:
+    """Tell which tasks were audited, along `audit_order` up to the last that was.
+
+    A False is a task that was skipped, or that came after the audit: the sample is
+    then not quite random. A sample that was drawn in another way gives no entry.
+    """
+    is_audited = tasks.isin(audited)[audit_order(tasks)]
+    reached = np.trim_zeros(is_audited, "b")
+    chance = (len(reached) / len(tasks)) ** int(reached.sum())
+    return reached if chance < _BY_CHANCE or reached.all() else reached[:0]

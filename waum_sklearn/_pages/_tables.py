@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import Answers
-from .._review._names import class_order, is_scale
-from .._review._reasons import with_reasons
-from .._review._selection import most_confused_classes
-from .._summary import _diagnostics
-from .._summary._fit_summary import FitSummary
+from .._reports import _diagnostics
+from .._reports._layout import class_order, is_scale
+from .._reports._selection import most_confused_classes, with_reasons
+from .._reports._summary import FitSummary
 from .._utils._arrays import divide
 
 _N_CLASSES = 20

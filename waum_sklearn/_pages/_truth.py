@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from .._summary._checks import Checks
-from .._summary._fit_summary import FitSummary
+from .._reports._diagnostics import Checks
+from .._reports._summary import FitSummary
 from .._utils._arrays import divide
 
 _N_WORKERS, _FEWEST_ANSWERS = 20, 10

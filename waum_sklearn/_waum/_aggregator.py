@@ -24,9 +24,9 @@ from .._networks._batches import Stacked
 from .._networks._copies import copied
 from .._networks._feature_model import Classifier
 from .._networks._inputs import take_rows, upload
+from .._reports._diagnostics import Checks
+from .._reports._summary import AlphaChoice, Cut, FitSummary, ReportsMixin
 from .._storage._format import public
-from .._summary._checks import Checks
-from .._summary._fit_summary import AlphaChoice, Cut, FitSummary, ReportsMixin
 from .._utils._messages import warn
 from . import _validation
 from ._auto_alpha import try_alphas

@@ -9,7 +9,7 @@ from scipy import stats
 
 from .._data._answers import type_hint
 from .._data._gold import encode, labels_by_task, new_classes
-from .._summary._fit_summary import FitSummary
+from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 
 # A random audit is called suspect less often than this.

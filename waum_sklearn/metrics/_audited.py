@@ -8,7 +8,7 @@ import pandas as pd
 
 from .._data._answers import type_hint
 from .._data._gold import labels_by_task
-from .._summary._fit_summary import FitSummary, ReportsMixin, summarize
+from .._reports._summary import FitSummary, ReportsMixin, summarize
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
 from ._audit import Audit, warn_of_row_numbers, with_classes

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from sklearn.metrics import ConfusionMatrixDisplay
 
-from .._review import _names, _selection
-from .._summary._fit_summary import ReportsMixin, summarize
+from .._reports import _layout, _selection
+from .._reports._summary import ReportsMixin, summarize
 from .._utils._parameters import COUNT
 from ._style import VERBATIM, axes_or_new
 
@@ -113,9 +113,9 @@ class WorkerConfusionDisplay:
         COUNT.check(max_classes=max_classes)
         matrix = np.asarray(self.confusion_matrix)
         classes = np.asarray(self.classes).tolist()
-        order = _names.natural_order(classes)
+        order = _layout.natural_order(classes)
         shown = _selection.most_confused_classes(matrix, max_classes, order)
-        short = _names.short_names(classes, 24)
+        short = _layout.short_names(classes, 24)
         names = [short[classes[position]] for position in shown]
         longest = max(map(len, names))
         most = _MAX_CLASSES_IN_FULL if ax is None else _MAX_CLASSES_WITH_VALUES
@@ -139,7 +139,7 @@ class WorkerConfusionDisplay:
         ax.set_xticklabels(names, **VERBATIM)
         ax.set_yticklabels(names, **VERBATIM)
         ax.set(xlabel="Answer", ylabel="Estimated true class")
-        title = f"Worker {_names.shorten(self.worker, 32)}"
+        title = f"Worker {_layout.shorten(self.worker, 32)}"
         if len(shown) < len(matrix):
             title += f" ({len(shown)} of {len(matrix):,} classes)"
         ax.set_title(title, **VERBATIM)

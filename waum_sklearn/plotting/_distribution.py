@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._review import _chart_layout, _names
-from .._summary._fit_summary import ReportsMixin, summarize
+from .._reports import _layout
+from .._reports._summary import ReportsMixin, summarize
 from .._utils._parameters import COUNT
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
 
@@ -115,32 +115,31 @@ class WAUMDistributionDisplay:
         COUNT.check(max_classes=max_classes)
         self.ax_ = ax = axes_or_new(ax)
         self.figure_ = ax.figure
-        cut = _chart_layout.single_cut(self.threshold)
-        edges = _chart_layout.waum_bins(self.tasks["waum"], cut)
+        bins = _layout.Histogram.of(self.tasks["waum"], self.threshold)
         if by_class:
-            self._draw_classes(edges, max_classes)
+            self._draw_classes(bins, max_classes)
         else:
-            self._draw_bars(edges, *_chart_layout.count_by_bin(self.tasks, edges))
+            self._draw_bars(bins.edges, *bins.count(self.tasks))
             ax.set_ylabel("Tasks")
             ax.locator_params(axis="y", integer=True)
-        if cut is not None:
-            ax.axvline(cut, **_CUT)
+        if bins.cut is not None:
+            ax.axvline(bins.cut, **_CUT)
         ax.set_xlabel("WAUM (lower is more ambiguous)")
         handles, labels = ax.get_legend_handles_labels()
         once = dict(zip(labels, handles, strict=True))
         ax.legend(once.values(), once, ncols=3, frameon=False, loc=(0, 1))
         return self
 
-    def _draw_classes(self, edges: np.ndarray, max_classes: int) -> None:
+    def _draw_classes(self, bins: _layout.Histogram, max_classes: int) -> None:
         groups = self.tasks.groupby("label")
         sizes = groups["pruned"].agg(["sum", "size"])
         shown = sizes.nlargest(max_classes, ["sum", "size"]).index
-        shown = shown[_names.natural_order(shown)]
-        short = _names.short_names(sizes.index, 24)
+        shown = shown[_layout.natural_order(shown)]
+        short = _layout.short_names(sizes.index, 24)
         for row, name in enumerate(shown):
-            n_kept, n_pruned = _chart_layout.count_by_bin(groups.get_group(name), edges)
+            n_kept, n_pruned = bins.count(groups.get_group(name))
             scale = _ROW_HEIGHT / (n_kept + n_pruned).max()
-            self._draw_bars(edges, scale * n_kept, scale * n_pruned, base=-row)
+            self._draw_bars(bins.edges, scale * n_kept, scale * n_pruned, base=-row)
             self.ax_.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
             if isinstance(self.threshold, pd.Series):
                 cut = self.threshold.loc[name]

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from .._review import _selection
-from .._review._names import short_names
-from .._review._thumbnails import thumbnail
-from .._summary._fit_summary import ReportsMixin, summarize
+from .._reports import _selection
+from .._reports._layout import short_names
+from .._reports._summary import ReportsMixin, summarize
+from .._reports._thumbnails import thumbnail
 from .._utils._parameters import COUNT
 from ._style import ALERT, INK, VERBATIM, axes_or_new
 

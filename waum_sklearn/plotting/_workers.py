@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Self
 
 import pandas as pd
 
-from .._review import _chart_layout, _names, _selection
-from .._summary._fit_summary import ReportsMixin, summarize
+from .._reports import _layout, _selection
+from .._reports._summary import ReportsMixin, summarize
 from .._utils._parameters import is_count, require
 from ._style import ALERT, INK, MAIN, VERBATIM, axes_or_new
 
@@ -99,7 +99,7 @@ class WorkerAccuracyDisplay:
         crowd = _selection.crowd_accuracy(workers)
         ax.axhline(crowd, color=INK, linestyle="--", linewidth=1, label="Crowd")
         named = flagged.nlargest(max_names, "extra_errors")
-        short = _names.short_names(named.index, 16)
+        short = _layout.short_names(named.index, 16)
         for worker in named.itertuples():
             ax.annotate(
                 short[worker.Index],
@@ -117,7 +117,7 @@ class WorkerAccuracyDisplay:
     def _label_axes(self, n_answers: pd.Series) -> None:
         ax = self.ax_
         ax.set(xlabel="Number of answers", ylabel="Estimated accuracy", ylim=(0, 1.02))
-        if _chart_layout.needs_log_scale(n_answers):
+        if _layout.needs_log_scale(n_answers):
             ax.set_xscale("log")
         else:
             ax.locator_params(axis="x", integer=True, min_n_ticks=1)

@@ -10,9 +10,9 @@ from scipy import stats
 from ..._data._answers import Answers
 from ..._data._shards import ShardedAnswers, Shards, draw_tasks, gather_votes
 from ..._data._votes import Votes
+from ..._reports._diagnostics import Checks
+from ..._reports._summary import Findings
 from ..._storage._format import stored_as
-from ..._summary._checks import Checks
-from ..._summary._fit_summary import Findings
 from .._correction import Correction, Seen, fit_correction
 from ._fit import fit_consensus
 from ._groups import Groups, Roles, WeightedVotes

@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._storage._format import stored_as
-from . import _diagnostics, _reports
-from ._checks import Checks
+from . import _diagnostics, _tables
+from ._diagnostics import Checks
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,22 +109,22 @@ class FitSummary:
         totals = _diagnostics.count_right(answers.votes, beliefs)
         accuracy = _diagnostics.crowd_accuracy(*totals)
         ratings = self.findings.ratings if self.findings else None
-        return _reports.task_report(answers, probas, beliefs, accuracy, ratings, **cut)
+        return _tables.task_report(answers, probas, beliefs, accuracy, ratings, **cut)
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
         beliefs = self.beliefs if self.worker_beliefs is None else self.worker_beliefs
         groups = self.findings.groups if self.findings else None
         record = record_workers(self.answers.votes, beliefs, self.findings, self.checks)
-        return _reports.worker_report(self.answers, record, groups, self.checks)
+        return _tables.worker_report(self.answers, record, groups, self.checks)
 
     def remarks(self) -> Iterator[str]:
         """Say in sentences what the model found."""
-        yield _reports.describe_overruled(self.answers.votes, self.probas)
+        yield _tables.describe_overruled(self.answers.votes, self.probas)
         if self.cut and self.cut.choice:
             yield self.cut.choice.describe()
         if self.findings:
-            yield from _reports.describe_order(
+            yield from _tables.describe_order(
                 self.answers.classes, self.findings.ratings
             )
             yield from self.findings.doubts

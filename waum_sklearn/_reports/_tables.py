@@ -9,7 +9,7 @@ from .._data._answers import Answers
 from .._data._votes import Votes
 from .._utils._arrays import divide
 from . import _diagnostics
-from ._checks import Checks
+from ._diagnostics import Checks
 
 
 def task_report(

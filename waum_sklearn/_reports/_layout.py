@@ -1,15 +1,19 @@
-"""Classes in their order, and long names cut short, for the pages and the plots."""
+"""The order of classes, short names and bins, for the pages and the plots alike."""
 
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .._summary._fit_summary import FitSummary
+from ._summary import FitSummary
+
+_N_BINS = 40
+_MIN_WAUM_RANGE = 0.01
 
 
 def class_order(summary: FitSummary) -> list[int]:
@@ -78,3 +82,35 @@ def _around(text: str, position: int, width: int) -> str:
     start = max(position - n_first, n_first)
     stop = start + width - n_first - 2
     return f"{text[:n_first]}…{text[start:stop]}{'…' * (stop < len(text))}"
+
+
+def needs_log_scale(counts: pd.Series) -> bool:
+    """Tell whether a few large counts would crush the others on a linear axis."""
+    return counts.max() > 30 * counts.min()
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """Bins of WAUM, placed so that no bar straddles the cut."""
+
+    edges: np.ndarray
+    cut: float | None  # None if nothing is pruned, or each class has its own
+
+    @classmethod
+    def of(cls, waum: pd.Series, threshold: Any) -> "Histogram":
+        """Lay out bins that cover `waum`."""
+        low = waum.min()
+        edges = np.linspace(low, max(waum.max(), low + _MIN_WAUM_RANGE), _N_BINS + 1)
+        if np.ndim(threshold) > 0 or not np.isfinite(threshold):
+            return cls(edges, None)
+        width, just_above = edges[1] - edges[0], np.nextafter(threshold, np.inf)
+        first, last = (edges[[0, -1]] - just_above) / width
+        steps = np.arange(np.floor(first - 1e-6), last + 1 + 1e-6)
+        return cls(just_above + width * steps, threshold)
+
+    def count(self, tasks: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Count the kept tasks in each bin, and the pruned ones."""
+        waum, pruned = tasks["waum"], tasks["pruned"]
+        n_kept, _ = np.histogram(waum[~pruned].dropna(), self.edges)
+        n_pruned, _ = np.histogram(waum[pruned], self.edges)
+        return n_kept, n_pruned

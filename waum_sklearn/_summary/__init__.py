@@ -1,1 +1,0 @@
-"""The summary of a fit: all that a page, a plot or the command needs."""
