@@ -259,4 +259,4 @@ def test_too_few_tasks_to_choose_alpha(capsys):
     write("few.csv", "task,worker,label\n001,u,a\n001,v,a\n002,u,b\n002,v,b")
     flags = "--features features.csv --aggregation weighted --alpha auto"
     waum(flags, answers="few.csv")
-    assert "Give --alpha a number" in capsys.readouterr().err
+    assert "Give a share with --alpha" in capsys.readouterr().err

@@ -1,33 +1,55 @@
+import ast
+import pickle
+import re
+from pathlib import Path
+
 import pytest
 
+import waum_sklearn
 from waum_sklearn._command._wording import in_flags
+from waum_sklearn._utils._messages import Message, cure
 
 
 @pytest.mark.parametrize(
-    ("message", "worded"),
+    ("message", "python", "flags"),
     [
         (
-            'Read it with layout="wide", label=["A 1", "b"].',
-            'Read it with --layout wide --label "A 1" --label b.',
+            cure("Give {}.", layout="wide", label=("A 1", "b")),
+            'Give layout="wide", label=["A 1", "b"].',
+            'Give --layout wide --label "A 1" --label b.',
         ),
-        ("Give label=.\n  'a'  'label=.'", "Give --label.\n  'a'  'label=.'"),
-        ("Name one with label=.", "Name one with --label."),
+        (cure("Name one with {label}."), "with label=.", "with --label."),
         (
-            'Give missing=["-1", "--", ""]',
-            'Give --missing -1 --missing=-- --missing ""',
+            cure("{}", missing=("-1", "--", "")),
+            'missing=["-1", "--", ""]',
+            '--missing -1 --missing=-- --missing ""',
         ),
-        ('Give label="$x*"', "Give --label '$x*'"),
-        ("or use aggregation='weighted'.", "or use --aggregation weighted."),
-        (
-            "Set prune_by='class' to prune, or lower alpha.",
-            "Set --prune-by class to prune, or lower --alpha.",
-        ),
+        (cure("{}", label=("$x*",)), 'label="$x*"', "--label '$x*'"),
+        (cure("{}", prune_by="class"), 'prune_by="class"', "--prune-by class"),
+        (cure("{}", alpha=0), "alpha=0", "--alpha 0"),
     ],
 )
-def test_arguments_become_flags(message, worded):
-    assert in_flags(message) == worded
+def test_python_and_the_command_each_word_a_cure(message, python, flags):
+    assert message.endswith(python)
+    assert in_flags(message).endswith(flags)
+
+
+def test_a_cure_outlasts_joining_and_a_trip_to_another_process():
+    joined = Message.of(["a: " + cure("{task}") + ".", "b"], "\n")
+    assert in_flags(pickle.loads(pickle.dumps(ValueError(joined)))) == "a: --task.\nb"
 
 
 def test_users_text_stays_as_it_is():
-    message = """The worker's file task=1/a.csv has 'label="x"' and 'a  b'."""
-    assert in_flags(message) == message
+    cause = """The file task=1/a.csv has {label} and label="x". """
+    assert in_flags(cause + cure("{}", task="{0}")) == cause + '--task "{0}"'
+
+
+def test_the_reader_writes_no_argument_as_prose():
+    prose = re.compile(r"\b(task|worker|label|question|layout|missing|encoding)=")
+    for path in Path(waum_sklearn.__file__).parent.glob("_reading/*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text(encoding="utf-8"))))
+        docstrings = [node.value for node in nodes if isinstance(node, ast.Expr)]
+        texts = [
+            n for n in nodes if isinstance(n, ast.Constant) and n not in docstrings
+        ]
+        assert not [text.value for text in texts if prose.search(str(text.value))]

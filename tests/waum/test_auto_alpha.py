@@ -123,7 +123,7 @@ def test_no_cut_that_takes_most_of_a_class_is_tried():
 
 def test_nothing_is_pruned_if_every_cut_takes_most_of_a_class():
     est = quick(alpha="auto", margin="pleiss", prune_by="global")
-    with pytest.warns(UserWarning, match="even 5% .* prune_by='class'"):
+    with pytest.warns(UserWarning, match='even 5% .* prune_by="class"'):
         est.fit(*hidden_class(9))
     assert not est.pruned_.any()
     assert "How the share was chosen" not in html_report(est)

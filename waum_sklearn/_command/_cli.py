@@ -22,7 +22,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         commands[command](flags)
     except (ValueError, OSError, ImportError, MemoryError) as error:
-        sys.exit(f"waum: error: {in_flags(str(error)) or repr(error)}")
+        sys.exit(f"waum: error: {in_flags(error) or repr(error)}")
     except RuntimeError as error:
         # torch has no one class for the errors of CUDA, cuDNN and cuBLAS.
         cause = str(error).strip().partition("\n")[0]

@@ -33,8 +33,8 @@ def inspect(options: ReadOptions) -> None:
         try:
             exports = _reading.read_exports(tables(), request)
         except _reading.ShapeError as error:
-            cause = str(error).partition("\n")[0]  # the columns are shown already
-            print(*map(in_flags, [cause, *_reading.LAYOUT_LINES]), sep="\n")
+            cause = in_flags(error).partition("\n")[0]  # the columns are shown already
+            print(cause, *map(in_flags, _reading.LAYOUT_LINES), sep="\n")
             return
     print(digest(exports, options))
     if cut:

@@ -40,7 +40,7 @@ class Answers:
                 f"{MAX_CLASSES:,} classes and {MAX_BYTES // 10**9} GB. Check that the "
                 "label column does not hold ids or free text. If it does not, fit on "
                 "a sample, and label the rest in batches with predict_proba(X, "
-                "answers=...)."
+                "answers=...) in Python."
             )
 
     @classmethod
@@ -109,7 +109,7 @@ class Answers:
                 f"The labels {some(self.classes[given[unknown]])} are not among the "
                 f"classes {some(classes)}. Correct or drop these answers, or fit "
                 "again with them included. A WAUMAggregator also takes classes that "
-                "have no answer yet: WAUMAggregator(classes=...)."
+                "have no answer yet: WAUMAggregator(classes=...) in Python."
             )
         votes = replace(
             self.votes,

@@ -112,8 +112,9 @@ class DawidSkene(LabelEstimator):
         self._is_corrected = True  # whether true labels teach the reports
         if not self.converged_:
             warn(
-                f"Dawid-Skene did not converge in {self.max_iter} iterations. Raise "
-                "its max_iter or tol.",
+                f"Dawid-Skene did not converge in {self.max_iter} iterations, so the "
+                "labels of close calls may not be final. In Python, raise its max_iter "
+                "or tol.",
                 ConvergenceWarning,
             )
         return self

@@ -13,7 +13,7 @@ import pandas as pd
 
 from .._data._missing import MARKS_CHECKED
 from .._data._table import ANONYMOUS, COLUMNS
-from .._utils._messages import some, warn
+from .._utils._messages import Message, message_of, some, warn
 from . import _cells, _checks, _tools
 from ._cells import as_any_text, as_text, distinct, respelled, stacked, tidy_label
 from ._checks import ROW_NUMBERS, Origin, common_inputs
@@ -202,8 +202,8 @@ def _read(
             try:
                 rows, origin = _answers_of(table, recognised(table, request))
             except ShapeError as error:
-                lines = [str(error), *describe_columns(table), *LAYOUT_LINES]
-                raise ShapeError("\n".join(lines)) from None
+                lines = [message_of(error), *describe_columns(table), *LAYOUT_LINES]
+                raise ShapeError(Message.of(lines, "\n")) from None
         files.append(rows.assign(file=number))
         origins.append(origin)
     rows = stacked(files)

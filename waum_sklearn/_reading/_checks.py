@@ -9,7 +9,7 @@ import pandas as pd
 
 from .._data._missing import like_missing
 from .._data._table import ANONYMOUS, COLUMNS
-from .._utils._messages import some, warn
+from .._utils._messages import Message, cure, some, warn
 from ._cells import PACKED, SPREADSHEET_ERRORS, column_key, distinct, look_alikes
 from ._columns import FILE, Request, bare
 from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK
@@ -46,7 +46,7 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
     shown = rows.groupby(keys, observed=True).ngroup().to_numpy()
     rows = rows[["task", "file"]].assign(shown=shown)[rows["task"] != ""]
     names = tuple(origins[0].inputs[key] for key in keys)
-    cure = f"To match the tasks by what was shown, give {Request(task=names)}."
+    advice = cure("To match the tasks by what was shown, give {}.", task=names)
     if len(
         tasks := _with_several(rows.drop_duplicates(["task", "file"]), "task", "shown")
     ):
@@ -54,8 +54,8 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
         # A few may be texts that were corrected between two exports.
         n_shared = len(_with_several(rows, "task", "file"))
         if not request.task and 2 * len(tasks) > n_shared:
-            raise ValueError(f"{cause}, as when each file numbers its own. {cure}")
-        warn(f"{cause}, whose answers were pooled. {cure}")
+            raise ValueError(f"{cause}, as when each file numbers its own. " + advice)
+        warn(f"{cause}, whose answers were pooled. " + advice)
     # MTurk gives an item a new id each time, and so does each install of Label Studio.
     if request.task or tool not in (MTURK, LABEL_STUDIO) or not shown.any():
         return
@@ -64,7 +64,7 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
         warn(
             f"{len(again):,} items have the same inputs under several ids, such as "
             f"{some(ids)}, and count as several tasks. They may have been sent out "
-            f"again. {cure}"
+            "again. " + advice
         )
 
 
@@ -75,8 +75,10 @@ def check_one_question(rows: pd.DataFrame, origin: Origin) -> None:
         column = origin.columns.get("asked", "question")
         raise ValueError(
             f"The tasks {some(tasks)} have answers to several questions, under "
-            f"{column!r}. To keep them apart, give {Request(question=(column,))}, "
-            "or list it in task=."
+            f"{column!r}. "
+            + cure(
+                "To keep them apart, give {}, or list it in {task}.", question=column
+            )
         )
 
 
@@ -98,7 +100,7 @@ def last_look(
         if origins[0].request.layout != "long":
             signs += _about_layout(rows, tasks, workers, classes, origins[0])
         if signs:
-            yield " ".join(signs)
+            yield Message.of(signs, " ")
     for role, texts in zip(COLUMNS, names, strict=True):
         yield from _about_spelling(role, texts)
     yield from _about_classes(classes, request)
@@ -109,20 +111,23 @@ def _about_workers(
     rows: pd.DataFrame, workers: list[str], classes: list[str], origin: Origin
 ) -> Iterator[str]:
     if len(workers) == 1:
-        cure = (
+        advice = (
             "Give each worker's file a name of its own, and read them together."
             if origin.request.worker == FILE
-            else "If the workers are in another column, name it with worker=; if each "
-            'has a file, read them together with worker="@file".'
+            else cure(
+                "If the workers are in another column, name it with {worker}; if each "
+                "has a file, read them together with {}.",
+                worker="@file",
+            )
         )
-        yield f"Every answer is from one worker, {some(workers)}. {cure}"
+        yield f"Every answer is from one worker, {some(workers)}. " + advice
         return
     # Numbers are common both as ids and as classes.
     named = [name for name in {*workers} & {*classes} if re.search(r"[^-\d.]", name)]
     if 2 * len(named) >= len(workers):
         yield (
-            f"The workers are named like the labels: {some(sorted(named))}. If each "
-            "worker has a column, say so with layout=."
+            f"The workers are named like the labels: {some(sorted(named))}. "
+            + cure("If each worker has a column, say so with {layout}.")
         )
     key = rows.columns.intersection(["task", "worker", "question"])
     repeats = rows.duplicated(key) & (rows["worker"] != ANONYMOUS)
@@ -131,8 +136,11 @@ def _about_workers(
         yield (
             f"In {repeats.sum():,} of the {len(rows):,} answers, a worker answers a "
             f"task again, as {worker[:60]!r} does {task[:60]!r}. All of them count. If "
-            f"{origin.columns['task']!r} alone does not tell the tasks apart, list the "
-            "columns that do with task=, or name one of questions with question=."
+            f"{origin.columns['task']!r} alone does not tell the tasks apart, "
+            + cure(
+                "list the columns that do with {task}, or name one of questions with "
+                "{question}."
+            )
         )
 
 
@@ -141,14 +149,16 @@ def _about_size(
 ) -> Iterator[str]:
     if len(tasks) == 1:
         yield (
-            f"Every answer is about one task, {some(tasks)}. If the tasks are in "
-            "another column, name it with task=."
+            f"Every answer is about one task, {some(tasks)}. "
+            + cure("If the tasks are in another column, name it with {task}.")
         )
     if len(tasks) == len(rows):
         yield (
-            "No task was answered twice. If the ids number the answers, name the "
-            "column of the tasks with task=; if a row holds several answers, give its "
-            "layout=."
+            "No task was answered twice. "
+            + cure(
+                "If the ids number the answers, name the column of the tasks with "
+                "{task}; if a row holds several answers, give its {layout}."
+            )
         )
     if "question" in rows:
         sizes = rows.groupby("question", observed=True)["label"].agg(
@@ -156,14 +166,17 @@ def _about_size(
         )
         if len(free := sizes.index[sizes["nunique"] > (sizes["size"] // 2).clip(20)]):
             yield (
-                f"Most answers to {some(free)} are given only once. If they are free "
-                "text, name the other questions with label=."
+                f"Most answers to {some(free)} are given only once. "
+                + cure("If they are free text, name the other questions with {label}.")
             )
     elif len(classes) > max(20, len(rows) // 2):
         yield (
             f"The {len(rows):,} answers have {len(classes):,} different labels, such "
-            f"as {some(classes[:3])}. If these are texts or ids, name the column of "
-            "the classes with label=."
+            f"as {some(classes[:3])}. "
+            + cure(
+                "If these are texts or ids, name the column of the classes with "
+                "{label}."
+            )
         )
 
 
@@ -177,8 +190,8 @@ def _about_layout(
     layout, columns = origin.request.layout, origin.columns["label"]
     if layout == "counts" and LIKE_WORKER.match(columns.lstrip("'")):
         yield (
-            f"The columns {columns} are named like workers. If each worker has "
-            'a column, give layout="wide".'
+            f"The columns {columns} are named like workers. "
+            + cure("If each worker has a column, give {}.", layout="wide")
         )
     # Users may be what is labelled, and then counts do not say who voted.
     are_workers = _are_like(LIKE_WORKER, tasks) and workers != [ANONYMOUS]
@@ -187,9 +200,11 @@ def _about_layout(
     )
     if is_swapped and not _are_like(_LIKE_TASK, tasks):
         yield (
-            f"The tasks are {some(tasks[:3])} and the workers {some(workers[:3])}. If "
-            "it is the other way round, give "
-            f"{Request('wide' if layout == 'survey' else 'survey')}."
+            f"The tasks are {some(tasks[:3])} and the workers {some(workers[:3])}. "
+            + cure(
+                "If it is the other way round, give {}.",
+                layout="wide" if layout == "survey" else "survey",
+            )
         )
     are_numbers = all(re.fullmatch(r"\d+(\.\d+)?", name) for name in classes)
     if are_numbers and len(tasks) >= _FEW_ANSWERS and len(classes) > 1:
@@ -199,8 +214,8 @@ def _about_layout(
         if is_even and layout != "counts" and not _are_like(LIKE_WORKER, workers):
             yield (
                 f"The labels of each task add up to {sums.iloc[0]:g}, as if "
-                f"{some(workers)} were classes with their votes. If they are, give "
-                'layout="counts".'
+                f"{some(workers)} were classes with their votes. "
+                + cure("If they are, give {}.", layout="counts")
             )
 
 
@@ -230,23 +245,24 @@ def _about_classes(classes: list[str], request: Request) -> Iterator[str]:
     marks = [mark for mark in like_missing(classes) if mark not in request.classes]
     if marks and "" not in request.missing and request.layout != "counts":
         yield (
-            f"{some(marks)} counts as a class, but looks like a missing value. If it "
-            f"is one, give {Request(missing=(*request.missing, *marks))}; if it is a "
-            f"class, say so with {Request(missing=(*request.missing, ''))}."
+            f"{some(marks)} counts as a class, but looks like a missing value. "
+            + cure("If it is one, give {}; ", missing=(*request.missing, *marks))
+            + cure("if it is a class, say so with {}.", missing=(*request.missing, ""))
         )
-    cure = (
-        'If they do, read each box as a question of yes or no, with question="@class".'
+    advice = cure(
+        "If they do, read each box as a question of yes or no, with {}.",
+        question="@class",
     )
     known = set(classes)
     if packed := list(filter(PACKED.match, classes)):
         yield (
             f"The labels {some(packed)} each count as one class, but look like JSON "
-            f"of answers that tick several boxes. {cure}"
+            "of answers that tick several boxes. " + advice
         )
     elif joined := [text for text in classes if _joins(text, known)]:
         yield (
             f"The labels {some(joined)} each count as one class, but look like "
-            f"answers that tick several boxes. {cure}"
+            "answers that tick several boxes. " + advice
         )
 
 
@@ -275,7 +291,8 @@ def _about_files(
         if sum(origin.columns[role] == ROW_NUMBERS for origin in origins) > 1:
             yield (
                 f"The files have no column of {role} ids, so rows with the same number "
-                f"count as one {role}. If they are not, name a column with {role}=."
+                f"count as one {role}. "
+                + cure("If they are not, name a column with {}.", **{role: None})
             )
     if origins[0].columns["worker"] == ANONYMOUS and not request.question:
         places = rows[["task", "file"]].assign(row=rows.index).drop_duplicates()
@@ -283,5 +300,6 @@ def _about_files(
         if len(again) > _MANY_REPEATS * len(places):
             yield (
                 f"The tasks {some(distinct(again))} have several rows, which were "
-                "pooled. If other columns tell them apart, list those with task=."
+                "pooled. "
+                + cure("If other columns tell them apart, list those with {task}.")
             )

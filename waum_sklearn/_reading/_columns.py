@@ -1,16 +1,16 @@
 """What a user asks for, and how its names are found among the columns of a table."""
 
 import codecs
-import json
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
 from pandas.api.types import is_list_like
 
+from .._utils._messages import cure
 from ._cells import as_pattern, column_key, each, reach, to_text, unpacked, values_of
 
 LAYOUTS = ("long", "wide", "survey", "counts", "nested")
@@ -73,8 +73,8 @@ class Request:
             "".encode(encoding)  # some codecs are not for text
         except (LookupError, TypeError) as error:
             raise ValueError(
-                f"There is no encoding {encoding!r}. Give a name such as "
-                'encoding="cp1252" or encoding="utf-16".'
+                f"There is no encoding {encoding!r}. "
+                + cure("Give a name such as {}.", encoding="cp1252")
             ) from error
         given: dict[str, Any] = {
             role: _as_names(value) for role, value in names.items()
@@ -96,19 +96,6 @@ class Request:
     def question_columns(self) -> Names:
         """The columns whose values are the questions."""
         return () if self.allows_ticks else self.question
-
-    def __str__(self) -> str:
-        """Write the arguments that are not defaults, as they would be typed."""
-        given = {
-            one.name: value[0] if len(value) == 1 else value
-            for one in fields(self)
-            if (value := getattr(self, one.name)) != one.default
-            and one.name not in ("text", "classes", "tool")
-        }
-        return ", ".join(
-            f"{name}={json.dumps(value, ensure_ascii=False)}"
-            for name, value in given.items()
-        )
 
 
 def _as_names(value: Any) -> Names:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from .._data._table import ANONYMOUS
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 from . import _cells, _roles
 from ._cells import TICKS, are_missing, as_text, constant, each, objects, values_of
 from ._columns import (
@@ -78,8 +78,12 @@ def as_labels(cells: pd.Series, request: Request) -> pd.Series:
         return as_text(cells)
     except _cells.SeveralValuesError as error:
         raise ValueError(
-            f'{error} If an answer may tick several classes, give question="@class". '
-            "To pick one value, name its key or its position after a dot in label=."
+            f"{error} "
+            + cure(
+                "If an answer may tick several classes, give {}. To pick one value, "
+                "name its key or its position after a dot in {label}.",
+                question="@class",
+            )
         ) from None
 
 
@@ -142,7 +146,7 @@ def _ticked(
     if request.allows_ticks and is_missing.any():
         raise ValueError(
             "Some boxes are marked as missing, so that not ticked is not always no. "
-            'Read each box as a question, with question="@column".'
+            + cure("Read each box as a question, with {}.", question="@column")
         )
     cells = cells[~is_missing]
     plain = _cells.respelled(cells["value"], _cells.plain_spelling).cat
@@ -152,18 +156,22 @@ def _ticked(
     is_ticked = mark.astype(bool) | (is_own_name & (is_own_name.all() | pd.isna(mark)))
     if len(other := cells[pd.isna(mark) & ~is_own_name]):
         raise ShapeError(
-            f"Several label columns are boxes to tick, but row "
+            "Several label columns are boxes to tick, but row "
             f"{some(table.index[other.index[:1]])} has {some(other['value'].iloc[:1])} "
             f"for {other['key'].iloc[0]!r}. Write 1 for a tick, and 0 or nothing for "
-            'none. If the columns are questions, give question="@column".'
+            "none. "
+            + cure("If the columns are questions, give {}.", question="@column")
         )
     ticked = cells["key"][is_ticked]
     if len(again := ticked.index[ticked.index.duplicated()]):
         if not request.allows_ticks:
             raise ValueError(
                 f"Rows {some(table.index[again.unique()])} tick several boxes, such as "
-                f"{some(ticked.loc[again[0]].tolist())}. To read each as a question of "
-                'yes or no, give question="@class".'
+                f"{some(ticked.loc[again[0]].tolist())}. "
+                + cure(
+                    "To read each as a question of yes or no, give {}.",
+                    question="@class",
+                )
             )
         ticked = ticked.astype(object).groupby(level=0).agg(TICKS.join)
     return as_text(ticked.astype(object).reindex(range(len(table))))
@@ -179,8 +187,8 @@ def _doubt_one_button(table: pd.DataFrame, label: Field, request: Request) -> No
     if len(options) > 1 and cells.index[cells["value"].str.lower() == "true"].is_unique:
         warn(
             f"{label.name!r} says only whether one of the radio buttons of "
-            f"{question!r} was chosen. To read which one was, give "
-            f"{Request(label=(question,))}."
+            f"{question!r} was chosen. "
+            + cure("To read which one was, give {}.", label=question)
         )
 
 
@@ -212,10 +220,11 @@ def _spread(table: pd.DataFrame, request: Request) -> Part:
     layout = request.layout
     down, across = ("worker", "task") if layout == "survey" else ("task", "worker")
     if getattr(request, across) or (request.text and layout == "survey"):
-        given = f"{across}=" if getattr(request, across) else "A column of texts"
+        given = cure("{}", **{across: None})
         raise ValueError(
-            f'{given} has no use with layout="{layout}". Leave it out, and name the '
-            "columns of answers with label=."
+            (given if getattr(request, across) else "A column of texts")
+            + cure(" has no use with {}. ", layout=layout)
+            + cure("Leave it out, and name the columns of answers with {label}.")
         )
     ids, fields = _roles.spread_fields(table, request, down)
     [first, *others] = fields
@@ -234,8 +243,11 @@ def _spread(table: pd.DataFrame, request: Request) -> Part:
         if has_ticks and (n_empty := (cells["value"] == "").sum()):
             warn(
                 f"The {n_empty:,} empty cells of {table.attrs['path']} count as "
-                "answers that tick nothing. Where a worker did not see a task, write a "
-                "mark, and name it with missing=."
+                "answers that tick nothing. "
+                + cure(
+                    "Where a worker did not see a task, write a mark, and name it "
+                    "with {missing}."
+                )
             )
     source = ", ".join(request.label) or some([field.name for field in fields])
     if layout == "counts":
@@ -263,16 +275,18 @@ def _counts(table: pd.DataFrame, cells: pd.DataFrame) -> np.ndarray:
         key, value = wrong.iloc[0]
         raise ShapeError(
             f"Row {some(table.index[wrong.index[:1]])} has {value[:60]!r} under "
-            f"{key!r}, which is not a number of votes. Write whole numbers such as "
-            "1200, and no shares; or name the columns of counts with label=, or a mark "
-            "for no count with missing=."
+            f"{key!r}, which is not a number of votes. "
+            + cure(
+                "Write whole numbers such as 1200, and no shares; or name the columns "
+                "of counts with {label}, or a mark for no count with {missing}."
+            )
         )
     if counts.sum() > MAX_ANSWERS or counts.max(initial=0) > MAX_COUNT:
         raise ValueError(
             f"It is over the limit of {MAX_COUNT:,} votes in a cell or {MAX_ANSWERS:,} "
             f"in all, with {counts.max():,.0f} under "
-            f"{cells['key'].iloc[counts.argmax()]!r}. If that column holds no votes, "
-            "name those that do with label=."
+            f"{cells['key'].iloc[counts.argmax()]!r}. "
+            + cure("If that column holds no votes, name those that do with {label}.")
         )
     return counts.astype(np.int64)
 

@@ -7,19 +7,21 @@ from typing import Any
 
 import pandas as pd
 
+from .._utils._messages import cure
 from ._cells import to_text, unpacked, values_of
 from ._columns import Field
 from ._roles import own_columns
 from ._tools import tool_of
 
+_SOME = ["...", "..."]
 # Nothing here names a column, so none of it can be taken for a reading that was tried.
 LAYOUT_LINES = (
     "Complete the line that fits, and try it with waum inspect:",
-    '  a row per answer:      task="...", worker="...", label="..."',
-    '  a column per worker:   layout="wide", label=["...", "..."]',
-    '  a column per task:     layout="survey", worker="...", label=["...", "..."]',
-    '  a column per class:    layout="counts", label=["...", "..."]',
-    '  all answers in a cell: layout="nested", label="..."',
+    cure("  a row per answer:      {}", task="...", worker="...", label="..."),
+    cure("  a column per worker:   {}", layout="wide", label=_SOME),
+    cure("  a column per task:     {}", layout="survey", worker="...", label=_SOME),
+    cure("  a column per class:    {}", layout="counts", label=_SOME),
+    cure("  all answers in a cell: {}", layout="nested", label="..."),
 )
 
 _WIDTH = 88

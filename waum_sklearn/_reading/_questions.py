@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 from . import _cells, _roles
 from ._cells import TICKS, categorical, distinct
 from ._columns import (
@@ -24,8 +24,11 @@ def read_each_question(table: pd.DataFrame, request: Request) -> list[Part]:
     """Read each column of questions as if it were the only one."""
     if request.layout not in ("long", "nested"):
         raise ValueError(
-            f'With layout="{request.layout}", the columns are no questions. Name a '
-            "column of questions with question=."
+            cure(
+                "With {}, the columns are no questions. Name a column of questions "
+                "with {question}.",
+                layout=request.layout,
+            )
         )
     parts, unread = [], []
     for name in (names := _question_columns(table, request)):
@@ -59,7 +62,7 @@ def _question_columns(table: pd.DataFrame, request: Request) -> list[str]:
     if not names and _roles.is_export(table, tool):
         names = _roles.label_columns(table, tool, taken)
     if not names:
-        raise ShapeError("Name the columns of the questions with label=.")
+        raise ShapeError(cure("Name the columns of the questions with {label}."))
     return list(dict.fromkeys(names))
 
 
@@ -80,8 +83,8 @@ def yes_or_no(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
         if (n_answers := n_answers + len(group) * len(classes)) > MAX_ANSWERS:
             raise ValueError(
                 f"The {len(classes):,} classes, such as {some(classes)}, would make "
-                f"over {MAX_ANSWERS:,} answers, which is the limit. If they are free "
-                "text, name other columns with label=."
+                f"over {MAX_ANSWERS:,} answers, which is the limit. "
+                + cure("If they are free text, name other columns with {label}.")
             )
         part = group.iloc[np.repeat(np.arange(len(group)), len(classes))].copy()
         which = np.tile(np.arange(len(classes)), len(group))

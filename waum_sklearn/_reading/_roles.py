@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from .._utils._messages import some
+from .._utils._messages import Message, cure, some
 from . import _cells, _tools
 from ._cells import as_integer, as_number, column_key, to_text, unpacked, values_of
 from ._columns import (
@@ -87,7 +87,7 @@ def long_fields(
     Several fields for the label are boxes, each with its class.
     """
     gaps: dict[str, list[str]] = {}
-    misspelt: list[str] = []
+    absent: list[str] = []
 
     def fields(role: str, candidates: list[str]) -> dict[Field, str]:
         names = getattr(request, role) or candidates
@@ -105,7 +105,7 @@ def long_fields(
                 table, names, OUTPUT if role == "label" else INPUT + OUTPUT
             )
         except NoColumnError as error:
-            misspelt.extend(error.names)
+            absent.extend(error.names)
             return {}
 
     tool, tasks = request.tool, task_columns(table, request.tool)
@@ -124,10 +124,10 @@ def long_fields(
     taken = [field.name for field in task + worker]
     labels = fields("label", [] if request.label else label_columns(table, tool, taken))
     if gaps:
-        unknown = f"There is no column {some(misspelt)}. " if misspelt else ""
+        unknown = f"There is no column {some(absent)}. " if absent else ""
         raise ShapeError(unknown + _describe_gaps(table, tool, gaps))
-    if misspelt:
-        raise NoColumnError(table, misspelt)
+    if absent:
+        raise NoColumnError(table, absent)
     boxes = {field: name for field, name in labels.items() if field.name not in taken}
     if not boxes or set(task) & set(worker):
         raise ShapeError(
@@ -146,17 +146,19 @@ def _describe_gaps(table: pd.DataFrame, tool: Tool, gaps: dict[str, list[str]]) 
     said = [f"There is no column that looks like the {absent}."] if absent else []
     for role in filter(gaps.get, gaps):
         said.append(
-            f"Several columns could be the {role}: {some(gaps[role])}. Name one with "
-            f"{role}=."
+            f"Several columns could be the {role}: {some(gaps[role])}. "
+            + cure("Name one with {}.", **{role: None})
         )
     inputs = " ".join(starting(table, INPUT))
     numbers = (re.search(r"\d+", name) for name in labels)
     are_items = [bool(number and number[0] in inputs) for number in numbers]
     if any(are_items):
-        said.append("If a row has several items, pair them with * in task= and label=.")
+        said.append(
+            cure("If a row has several items, pair them with * in {task} and {label}.")
+        )
     if is_export(table, tool) and not all(are_items):
-        said.append('To read them all as questions, give question="@column".')
-    return " ".join(said)
+        said.append(cure("To read them all as questions, give {}.", question="@column"))
+    return Message.of(said, " ")
 
 
 def is_export(table: pd.DataFrame, tool: Tool) -> bool:
@@ -343,7 +345,7 @@ def require_alike(cells: pd.DataFrame, layout: str) -> None:
         what = {"wide": "workers", "survey": "tasks", "counts": "classes"}[layout]
         raise ShapeError(
             f"The columns are not plainly alike: see {some(odd)}. Name those of the "
-            f"{what} with label=, as a list or as a pattern with *."
+            f"{what} " + cure("with {label}, as a list or as a pattern with *.")
         )
 
 
@@ -410,7 +412,9 @@ def nested_label(table: pd.DataFrame, request: Request) -> Field:
     """Find the cell with a task's answers, and the labels inside its records."""
     fields = [*keyed_fields(table, request.label, OUTPUT)] or _lists_of_labels(table)
     if len(fields) != 1:
-        raise ShapeError("Name the one cell that has a row's answers with label=.")
+        raise ShapeError(
+            cure("Name the one cell that has a row's answers with {label}.")
+        )
     [field] = fields
     while len(field.path) < _MAX_DEPTH and (keys := _record_keys(table, field)):
         others = [
@@ -421,8 +425,8 @@ def nested_label(table: pd.DataFrame, request: Request) -> Field:
         candidates = [key for key in keys if column_key(key) == "label"] or others
         if len(candidates) != 1:
             raise ShapeError(
-                f"The records under {field.name!r} have the keys {some(keys)}. Name "
-                "that of the answers after a dot, with label=."
+                f"The records under {field.name!r} have the keys {some(keys)}. "
+                + cure("Name that of the answers after a dot, with {label}.")
             )
         field = field.inside(*candidates)
     return field
@@ -434,7 +438,9 @@ def nested_workers(table: pd.DataFrame, label: Field, request: Request) -> list[
     if request.worker == FILE:
         return []
     if len(request.worker) > 1:
-        raise ShapeError("Name the one cell that has a row's workers with worker=.")
+        raise ShapeError(
+            cure("Name the one cell that has a row's workers with {worker}.")
+        )
     for name in request.worker:
         names = (name, *(f"{field.name}.{name}" for field in outer))
         found = [*filter(None, (find_field(table, one, INPUT) for one in names))]

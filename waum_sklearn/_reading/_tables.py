@@ -14,7 +14,7 @@ from zipfile import BadZipFile, ZipFile
 
 import pandas as pd
 
-from .._utils._messages import some
+from .._utils._messages import cure, message_of, some
 from ._cells import RepeatedKeyError, column_key
 from ._grids import read_delimited
 from ._records import read_json, read_parquet
@@ -63,15 +63,13 @@ def read_table(
             else:
                 table = read_delimited(path, content, codec, keys, as_numbers)
     except UnicodeError as error:
-        cure = 'Save it as UTF-8 (in Excel, "CSV UTF-8")'
+        advice = 'Save it as UTF-8 (in Excel, "CSV UTF-8")'
         if encoding is not None:
-            cure += (
-                ', or name its encoding: Excel on Windows writes encoding="cp1252" in '
-                'western Europe and the Americas, and encoding="utf-16" for "Unicode '
-                'Text"'
-            )
+            advice += ", or name its encoding: Excel on Windows writes "
+            advice += cure("{} in western Europe and the Americas, ", encoding="cp1252")
+            advice += cure('and {} for "Unicode Text"', encoding="utf-16")
         name = (encoding or "utf-8").upper()
-        raise ValueError(f"{path} is not {name} text. {cure}.") from error
+        raise ValueError(f"{path} is not {name} text. " + advice + ".") from error
     table.attrs |= {"path": str(path), "is_cut": is_cut}
     return table
 
@@ -95,7 +93,7 @@ def reading(path: Path | str) -> Iterator[None]:
         ) from None
     except ValueError as error:
         if str(path) not in str(error):
-            error.args = (f"{path}: {error}",)
+            error.args = (f"{path}: " + message_of(error),)
         raise
     finally:
         if was_enabled:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 from ._cells import each, objects, to_text, unpacked
 from ._columns import ANY_OTHER, Field, Names, Request, Tool, find, spelled_like
 from ._records import Record, table_of_records
@@ -323,7 +323,7 @@ def _zooniverse(table: pd.DataFrame, request: Request) -> pd.DataFrame:
         if len(wordings) > 1:
             warn(
                 f"{name!r} pools the answers to different questions: {some(wordings)}. "
-                "To read one of them, give its wording as label=."
+                + cure("To read one of them, give its wording as {label}.")
             )
     columns = {
         name: objects([one.get("value") for one in row] or None for row in chosen)

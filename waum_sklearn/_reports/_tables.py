@@ -8,6 +8,7 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._utils._arrays import divide
+from .._utils._messages import cure
 from . import _diagnostics
 from ._diagnostics import Checks
 
@@ -116,6 +117,6 @@ def describe_order(classes: np.ndarray, ratings: np.ndarray | None) -> Iterator[
         yield f"The classes were taken for ratings, from {low} to {high}."
     elif len(classes) > 2 and pd.notna(pd.to_numeric(classes, errors="coerce")).all():
         yield (
-            "The classes are numbers, and were taken for codes with no order. If they "
-            "are ratings, use order='numeric'."
+            "The classes are numbers, and were taken for codes with no order. "
+            + cure("If they are ratings, use {}.", order="numeric")
         )

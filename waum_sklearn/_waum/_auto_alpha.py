@@ -13,7 +13,7 @@ from .._label_models._vote import weighted_vote
 from .._networks._seeding import seeded
 from .._storage._format import stored_as
 from .._utils._arrays import softmax_in_place
-from .._utils._messages import warn
+from .._utils._messages import cure, warn
 from ._cross_fit import deal
 from ._learners import Learners
 from ._pruning import prune, takes_most_of_a_class
@@ -62,8 +62,9 @@ def try_alphas(
     is_answered = votes.n_answers > 0
     if is_answered.sum() < _FEWEST_TASKS:
         warn(
-            f"alpha='auto' needs {_FEWEST_TASKS} answered tasks to compare, and there "
-            f"are {is_answered.sum()}, so nothing is pruned. Give alpha a number."
+            f"Choosing how much to prune needs {_FEWEST_TASKS} answered tasks, and "
+            f"there are {is_answered.sum()}, so nothing is pruned. "
+            + cure("Give a share with {alpha}.")
         )
         return AlphaTrial(alphas, *np.full((2, len(alphas)), np.nan))
     # Giving up a rare class can raise the score, and is never what the user wants.
@@ -72,8 +73,8 @@ def try_alphas(
     if len(alphas) == 1:
         warn(
             f"Pruning even {_ALPHAS[1]:.0%} of the tasks would take most of a class, "
-            "so alpha='auto' prunes nothing. Set prune_by='class' to prune the same "
-            "share of each class."
+            "so nothing is pruned. "
+            + cure("Set {} to prune the same share of each class.", prune_by="class")
         )
         return AlphaTrial(alphas, *np.full((2, 1), np.nan))
     rng = np.random.default_rng(seed)

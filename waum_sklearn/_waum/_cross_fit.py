@@ -15,7 +15,7 @@ from .._label_models._consensus._labelling import Labelling, Pipeline, Settings
 from .._networks._feature_model import FeatureModel, Predictor
 from .._networks._seeding import seeded
 from .._storage._format import stored_as
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 
 # The folds of each round. The last one decides, so its networks see more tasks.
 _N_FOLDS = (5, 5, 5, 5, 10)
@@ -114,8 +114,12 @@ def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:
     if len(lost):
         warn(
             f"The classes {some(answers.classes[lost])} win some votes, but the "
-            "posterior explains all of those as errors. If the classes are real, "
-            "add gold tasks for them, or use aggregation='weighted'."
+            "posterior explains all of those as errors. "
+            + cure(
+                "If the classes are real, label some of their tasks for {gold}, or "
+                "use {}.",
+                aggregation="weighted",
+            )
         )
 
 

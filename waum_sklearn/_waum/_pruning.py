@@ -7,7 +7,7 @@ import pandas as pd
 
 from .._data._answers import Answers
 from .._data._votes import Votes
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 
 _FEWEST_TO_TELL = 3  # a class may lose fewer tasks by chance
 
@@ -28,7 +28,7 @@ def prune(
     if alpha > 0 and answered.sum() == 1 and not votes.is_gold[answered].any():
         raise ValueError(
             "Only 1 task has answers, and pruning it would leave nothing to learn "
-            "from. Add tasks, or set alpha=0."
+            "from. " + cure("Add tasks, or set {}.", alpha=0)
         )
     pruned = np.zeros(votes.n_tasks, dtype=bool)
 
@@ -78,8 +78,8 @@ def warn_of_lost_classes(
         warn(
             "Pruning took far more than their share of the tasks of the classes "
             f"{some(answers.classes[lost])}: {n_pruned[lost].sum():,} of their "
-            f"{n_tasks[lost].sum():,}. Set prune_by='auto' to spare them, or lower "
-            "alpha."
+            f"{n_tasks[lost].sum():,}. "
+            + cure("Set {} to spare them, or prune less with {alpha}.", prune_by="auto")
         )
 
 
