@@ -2,9 +2,9 @@
 
 import importlib as _importlib
 import typing as _typing
-from importlib import metadata as _metadata
 
 from ._storage import _format_1
+from ._version import __version__ as __version__
 
 __all__ = [
     "Consensus",
@@ -18,7 +18,6 @@ __all__ = [
     "plotting",
     "read_answers",
 ]
-__version__ = _metadata.version("waum-sklearn")
 _format_1.install_old_modules()
 
 # Names are imported on first use: torch takes seconds, and `waum --help` needs none.

@@ -127,11 +127,14 @@ def test_a_damaged_or_later_model_is_refused(monkeypatch):
             main(["predict", "out", "answers.csv", "--out", "new"])
     path.write_bytes(whole)
     monkeypatch.setattr(_archive, "FORMAT_VERSION", 1)
-    with pytest.raises(SystemExit, match="reads formats up to 1: upgrade"):
+    with pytest.raises(SystemExit, match="reads formats up to 1. Upgrade it to 0.2"):
         main(["predict", "out", "answers.csv", "--out", "new"])
 
 
-def test_a_pickled_model_with_groups_opens():
+def test_a_pickled_model_with_groups_opens(monkeypatch):
+    # As format 2 named the class.
+    monkeypatch.setattr("waum_sklearn._storage._format._PUBLIC_PATHS", {})
+    monkeypatch.setattr(Consensus, "__module__", "waum_sklearn")
     groups = pd.Series({"w1": "a", "w2": "a"})
     estimator = Consensus(groups=groups).fit(answers := read_answers("answers.csv"))
     fields = {"recipe": {"kind": "none"}, "task_column": "task", "excluded_workers": []}

@@ -47,7 +47,8 @@ def test_follows_the_definition(ratings, level):
 
 @pytest.mark.parametrize("name", ["labelme", "anaesthetist", "newsgroups"])
 def test_agrees_with_crowd_kit(shared, name):
-    reference = pytest.importorskip("crowdkit.metrics.data").alpha_krippendorff
+    from crowdkit.metrics.data import alpha_krippendorff as reference
+
     answers = pd.read_csv(shared / "data" / name / "answers.csv")
     answers = answers.drop_duplicates(["task", "worker"])
     assert krippendorff_alpha(answers).value == pytest.approx(reference(answers))

@@ -1,5 +1,7 @@
 """What a release stored opens in every later one."""
 
+import copy
+import inspect
 import io
 import json
 import pickle
@@ -21,11 +23,13 @@ from torch import nn
 
 from waum_sklearn import CrowdLabels, DawidSkene, html_report
 from waum_sklearn._storage import _format
+from waum_sklearn.encoders import TextEncoder
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
     pytest.mark.filterwarnings("ignore:The features carry no signal"),
 ]
+VALUES = [quick(), DawidSkene(), CrowdLabels({0: {0: 0}}, [0]), TextEncoder()]
 FITTED = sorted(
     str(path.relative_to(FOLDER).with_suffix(""))
     for path in FOLDER.glob("*/*.pkl")
@@ -112,12 +116,18 @@ def test_stored_unfitted_estimator(load, version):
 def names_in(value):
     class Listing(pickle.Unpickler):
         def find_class(self, module, name):
+            if (module, name) == ("pkgutil", "resolve_name"):
+                return lambda path: self.find_class(*path.split(":"))
             names.add(f"{module}.{name}")
             return super().find_class(module, name)
 
     names = set()
     Listing(io.BytesIO(pickle.dumps(value))).load()
-    return {name for name in names if not name.startswith(("numpy.", "builtins."))}
+    return {
+        name
+        for name in names
+        if not name.startswith(("numpy.", "builtins.", "copyreg."))
+    }
 
 
 @pytest.mark.parametrize("aggregation", ["weighted", "posterior"])
@@ -128,6 +138,17 @@ def test_pickle_names_only_public_classes_and_parameters(named, aggregation):
         "waum_sklearn.DawidSkene",
         "torch.nn.modules.loss.CrossEntropyLoss",
     }
+
+
+@pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
+@pytest.mark.parametrize("value", VALUES, ids=type)
+def test_public_class_shows_its_source_and_hides_its_module(value, protocol):
+    cls = type(value)
+    assert f"class {cls.__name__}" in inspect.getsource(cls)
+    stored = pickle.dumps(value, protocol)
+    assert b"waum_sklearn._" not in stored
+    for twin in (pickle.loads(stored), copy.copy(value), copy.deepcopy(value)):
+        assert (type(twin), vars(twin).keys()) == (cls, vars(value).keys())
 
 
 def test_old_pickle_opens_in_a_new_process():
@@ -179,14 +200,13 @@ def test_loading_leaves_the_random_state_alone(numbered):
     assert torch.equal(torch.get_rng_state(), before)
 
 
-@pytest.mark.parametrize(
-    "value", [quick(), DawidSkene(), CrowdLabels({0: {0: 0}}, [0])], ids=type
-)
+@pytest.mark.parametrize("value", VALUES, ids=type)
 def test_later_format_is_refused(value, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(_format, "FORMAT_VERSION", 99)
+        patch.setattr(_format, "__version__", "7.1")
         stored = pickle.dumps(value)
-    with pytest.raises(ValueError, match="stored in format 99.*Upgrade"):
+    with pytest.raises(ValueError, match="stored in format 99.*Upgrade it to 7.1"):
         pickle.loads(stored)
 
 

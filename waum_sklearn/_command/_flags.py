@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .. import __version__
+from .._version import __version__
 
 
 def parse(arguments: Sequence[str] | None) -> tuple[str, dict[str, Any]]:

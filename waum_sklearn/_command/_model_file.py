@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from .. import _label_models
-from .._storage._archive import LaterFormatError, read_archive, write_archive
-from .._storage._format import stored_as
+from .._storage._archive import read_archive, write_archive
+from .._storage._format import LaterFormatError, stored_as
 from ._labeller import Labeller
 
 MODEL = "waum-model.npz"

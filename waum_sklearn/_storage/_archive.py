@@ -6,17 +6,13 @@ the tree, an object has one key, which says what its value is to become.
 
 import json
 from collections.abc import Callable
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ._format import FORMAT_VERSION, Stored
-
-
-class LaterFormatError(ValueError):
-    """The file is whole, and only a later release can read it."""
+from .._version import __version__
+from ._format import FORMAT_VERSION, Stored, check_format
 
 
 def write_archive(path: Path, part: Any) -> None:
@@ -27,7 +23,7 @@ def write_archive(path: Path, part: Any) -> None:
     arrays: list[np.ndarray] = []
     tree = {
         "format": FORMAT_VERSION,
-        "release": metadata.version("waum-sklearn"),
+        "release": __version__,
         "state": _to_json(holder.__getstate__(), arrays),
     }
     text = np.frombuffer(json.dumps(tree).encode("ascii"), np.uint8)
@@ -40,11 +36,7 @@ def read_archive(path: Path) -> Any:
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         text, *arrays = (archive[f"arr_{n}"] for n in range(len(archive)))
     tree = json.loads(text.tobytes())
-    if tree["format"] > FORMAT_VERSION:
-        raise LaterFormatError(
-            f"{path} is in format {tree['format']}, and this waum-sklearn reads "
-            f"formats up to {FORMAT_VERSION}: upgrade it to {tree['release']}."
-        )
+    check_format(str(path), tree["format"], tree["release"])
     holder = Stored()
     holder.__setstate__(_from_json(tree["state"], arrays))
     return vars(holder)["part"]

@@ -2,19 +2,21 @@
 
 A private class is stored as a dict of its fields under a fixed tag, so it may be
 renamed or moved. To change a tag or the fields, raise `FORMAT_VERSION`, and convert
-the older states in `Stored.__setstate__`.
+the older states as `_format_2` does.
 """
 
+import copyreg
 from collections.abc import Callable, Hashable
-from dataclasses import fields
+from dataclasses import dataclass, fields
 from inspect import signature
-from typing import Any, TypeVar
+from pkgutil import resolve_name
+from typing import Any, Self, TypeVar
 
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
-from . import _format_1
+from .._version import __version__
 
 FORMAT_VERSION = 3
 _TAG = "__part__"
@@ -22,41 +24,80 @@ _TAG = "__part__"
 _Class = TypeVar("_Class", bound=type)
 _WRITERS: dict[type, tuple[str, Callable[[Any], dict[str, Any]]]] = {}
 _READERS: dict[str, Callable[..., Any]] = {}
+_PUBLIC_PATHS: dict[type, str] = {}
+
+
+class LaterFormatError(ValueError):
+    """What was stored is whole, and only a later release can read it."""
+
+
+def check_format(what: str, version: int, release: str | None) -> None:
+    """Refuse `what` a later `release` stored."""
+    if version > FORMAT_VERSION:
+        raise LaterFormatError(
+            f"{what} was stored in format {version}, and waum-sklearn {__version__} "
+            f"reads formats up to {FORMAT_VERSION}. Upgrade it to {release} or later."
+        )
 
 
 class Stored:
     """A public class whose pickles open in every later release."""
 
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        if (path := _PUBLIC_PATHS.get(type(self))) is None:  # a user's subclass
+            return super().__reduce_ex__(protocol)
+        # This makes a blank instance. Pickles have always named it, so it stays.
+        blank = vars(copyreg)["_reconstructor"]
+        return blank, (_ClassAt(path), object, None), self.__getstate__()
+
+    def __copy__(self) -> Self:
+        # Unlike pickle and deepcopy, copy would not turn `_ClassAt` into its class.
+        copy = object.__new__(type(self))
+        copy.__setstate__(self.__getstate__())
+        return copy
+
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
         plain = {name: _to_plain(value) for name, value in state.items()}
-        return plain | {"_format_version": FORMAT_VERSION}
+        return plain | {"_format_version": FORMAT_VERSION, "_release": __version__}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        if (version := state.pop("_format_version")) > FORMAT_VERSION:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in format {version}, and this "
-                f"waum-sklearn reads formats up to {FORMAT_VERSION}. Upgrade it."
-            )
-        if version == 1:
-            state = _format_1.to_format_2(state)
-        if version <= 2:
-            from ._format_2 import to_format_3
-
-            state = to_format_3(state, _from_plain)
+        state, defaults = dict(state), {}
+        version, release = state.pop("_format_version"), state.pop("_release", None)
+        check_format(f"This {type(self).__name__}", version, release)
         if isinstance(self, BaseEstimator):  # it may have gained parameters
             parameters = signature(type(self)).parameters.values()
             defaults = {
                 p.name: p.default for p in parameters if p.default is not p.empty
             }
-            state = defaults | state
+        state = defaults | state
+        if version == 1:
+            from ._format_1 import to_format_2
+
+            state = to_format_2(state, list(defaults))
+        if version <= 2:
+            from ._format_2 import to_format_3
+
+            state = to_format_3(state, _from_plain)
         vars(self).update({name: _from_plain(value) for name, value in state.items()})
+
+
+@dataclass(frozen=True)
+class _ClassAt:
+    """Is unpickled as the class at a public path.
+
+    To overwrite the class's ``__module__`` instead would hide its source from tools.
+    """
+
+    path: str
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return resolve_name, (self.path,)
 
 
 def public(cls: _Class) -> _Class:
     """Make pickles name a class by its public path, which never changes."""
-    cls.__module__ = cls.__module__.partition("._")[0]
+    _PUBLIC_PATHS[cls] = f"{cls.__module__.partition('._')[0]}:{cls.__name__}"
     return cls
 
 
@@ -91,6 +132,8 @@ def _to_plain(value: Any) -> Any:
 def _from_plain(value: Any) -> Any:
     if type(value) is not dict or _TAG not in value:
         return value
+    if value[_TAG].endswith("_1"):  # an encoder of format 1, stored again
+        from . import _format_1_encoders  # noqa: F401
     content = _convert_fields(_from_plain, value)
     return _READERS[content.pop(_TAG)](**content)
 

@@ -70,10 +70,21 @@ def install_old_modules() -> None:
         sys.modules[f"{_PACKAGE}.{old}"] = _OldModule(f"{_PACKAGE}.{old}")
 
 
-def to_format_2(state: dict[str, Any]) -> dict[str, Any]:
+def to_format_2(state: dict[str, Any], parameters: list[str]) -> dict[str, Any]:
     """Convert the state of a public object."""
-    if "_aligned" in state:
+    if "_aligned" in state:  # a fitted WAUMAggregator
         del state["_answers"]  # it repeats that of `_aligned`
+    if "_fitted_params" in state:
+        from .._networks._copies import copied
+
+        # It shares its objects with the live parameters, and lacks the newer ones.
+        fitted = {name: state[name] for name in parameters} | state["_fitted_params"]
+        state |= {"_fitted_params": copied(fitted), "alpha_": fitted["alpha"]}
+        state |= dict.fromkeys(["feature_model_", "_alpha_trial", "_layout"])
+    if "model_" in state and "_model_digest" in state:  # a fitted encoder
+        from ._format_1_encoders import pop_model
+
+        state["_embedder"] = pop_model(state)
     return {name: _converted(value) for name, value in state.items()}
 
 

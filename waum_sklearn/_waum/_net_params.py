@@ -7,7 +7,7 @@ from sklearn.base import BaseEstimator
 
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
-from .._networks._copies import copied, on_cpu
+from .._networks._copies import on_cpu
 from .._networks._learning_rate import USUAL_RATE
 from .._networks._settings import (
     SKORCH_ALIASES,
@@ -92,17 +92,6 @@ class NetParamsEstimator(Stored, BaseEstimator):
     def __getstate__(self) -> dict[str, Any]:
         # A module that the user put on a GPU must not tie the pickle to one.
         return on_cpu(super().__getstate__())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if state["_format_version"] == 1 and "_fitted_params" in state:
-            # It shares its objects with the live parameters, and lacks the newer ones.
-            fitted = copied(self.get_params(deep=False) | state["_fitted_params"])
-            self._fitted_params: dict[str, Any] = fitted
-            self.alpha_: float = fitted["alpha"]
-            self.feature_model_: Any = None
-            self._alpha_trial: Any = None
-            self._layout: Any = None
 
 
 def merged_settings(params: Mapping[str, Any], *, final: bool) -> dict[str, Any]:

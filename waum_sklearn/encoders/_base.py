@@ -22,7 +22,6 @@ from .._utils._devices import checked_device, cpu_by_default, resolve_device
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
 from .._utils._parameters import COUNT, Rule
-from . import _format_1
 from ._image_model import ImageModel
 from ._pretrained_files import quietly
 from ._text_model import TextModel
@@ -194,11 +193,6 @@ class BaseEncoder(
     @abstractmethod
     def _content(self, item: Any) -> bytes:
         """Give the bytes that identify an item."""
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(state)
-        if "model_" in state and "_model_digest" in state:
-            self._embedder = _format_1.pop_model(self.__dict__)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model_digest")

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from sklearn.preprocessing import normalize
 
-from .._storage._format import stored_as
 from .._utils._image_files import open_rgb
-from ._image_model import ImageModel
+from ..encoders._image_model import ImageModel
+from ._format import stored_as
 
 
 @stored_as("text_model_1")
