@@ -15,7 +15,14 @@ def test_every_public_name_is_listed_and_loads():
 
 
 @pytest.mark.parametrize(
-    "name", ["Consensus", "CrowdLabels", "DawidSkene", "WAUMAggregator"]
+    "name",
+    [
+        "Consensus",
+        "CrowdLabels",
+        "DawidSkene",
+        "MultiOutputAggregator",
+        "WAUMAggregator",
+    ],
 )
 def test_example_of_a_public_class(name):
     """pytest passes these over, since they bear their public module's name."""

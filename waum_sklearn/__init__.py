@@ -10,6 +10,7 @@ __all__ = [
     "Consensus",
     "CrowdLabels",
     "DawidSkene",
+    "MultiOutputAggregator",
     "WAUMAggregator",
     "datasets",
     "encoders",
@@ -25,6 +26,7 @@ _MODULE_OF = {
     "Consensus": "._label_models._consensus._estimator",
     "CrowdLabels": "._data._crowd_labels",
     "DawidSkene": "._label_models._dawid_skene",
+    "MultiOutputAggregator": "._multi_output",
     "WAUMAggregator": "._waum._aggregator",
     "html_report": "._pages._report",
     "read_answers": "._reading",
@@ -35,6 +37,7 @@ if _typing.TYPE_CHECKING:
     from ._data._crowd_labels import CrowdLabels
     from ._label_models._consensus._estimator import Consensus
     from ._label_models._dawid_skene import DawidSkene
+    from ._multi_output import MultiOutputAggregator
     from ._pages._report import html_report
     from ._reading import read_answers
     from ._waum._aggregator import WAUMAggregator

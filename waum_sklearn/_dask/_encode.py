@@ -9,7 +9,14 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from .._data._answers import Answers, factorize
-from .._data._table import COLUMNS, Gaps, is_missing, to_frame
+from .._data._table import (
+    COLUMNS,
+    SEVERAL_QUESTIONS,
+    Gaps,
+    has_several_questions,
+    is_missing,
+    to_frame,
+)
 from .._data._votes import Votes
 from .._utils._messages import some, warn
 from ._answers import DaskAnswers
@@ -26,6 +33,8 @@ _OF_A_PARTITION = "Any count of tasks or answers is of one partition of the fram
 def encode(frame: Any, classes: np.ndarray | None = None) -> DaskAnswers:
     """Read `frame` once, and encode it against `classes`; by default its own."""
     to_frame(pd.DataFrame(columns=frame.columns))
+    if has_several_questions(frame):
+        raise ValueError(SEVERAL_QUESTIONS)
     partitions = DaskShards(frame[COLUMNS].to_delayed()).map(_Partition)
     survey = partitions.total(_Partition.survey)
     roster = survey.checked_roster()

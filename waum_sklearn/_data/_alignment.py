@@ -1,19 +1,21 @@
 """Decide which row of `X` each answer belongs to, or refuse to guess."""
 
 from collections.abc import Mapping, Sized
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from sklearn.utils import check_array
 from sklearn.utils.extmath import safe_sparse_dot
 
 from .._storage._format import stored_as
 from .._utils._messages import some, warn
 from . import _table
 from ._answers import Answers, check_task_ids, to_index, type_hint
-from ._crowd_labels import CrowdLabels, to_answers
+from ._crowd_labels import CrowdLabels, to_answers, to_questions
 from ._features import (
     Features,
     Fingerprint,
@@ -24,6 +26,7 @@ from ._features import (
     require_finite,
     rows_within,
 )
+from ._questions import Questions
 from ._votes import Votes
 
 _CURE = (
@@ -72,7 +75,8 @@ def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
         if ids is None:
             # A dict may name a task that has no answer, and so no row in the table.
             named = pd.Series(list(y)) if isinstance(y, Mapping) else table["task"]
-            answers = _by_position(X, named, table)
+            _check_positions(X.shape[0], named, table)
+            answers = Answers.encode(table, pd.RangeIndex(X.shape[0]))
         else:
             answers = _by_index(ids, table)
         if ids is None or (ids.name is None and ids.equals(pd.RangeIndex(len(ids)))):
@@ -82,13 +86,42 @@ def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
     return Aligned(answers, np.arange(X.shape[0]))
 
 
+def align_questions(X: Any, y: Any) -> Questions:
+    """Match answers to several questions with the rows of `X`, one per task."""
+    if X is None or y is None:
+        raise ValueError("This estimator needs both the features X and the answers.")
+    if not isinstance(y, pd.DataFrame):
+        return to_questions(y)  # each question's estimator compares it with X
+    ids = row_ids(X)
+    check_task_ids(ids, "the index of X")
+    if not _is_default(ids):
+        return Questions.encode(y, ids)
+    table = _table.select_columns(y)
+    _check_positions(len(ids), table["task"], table)
+    questions = Questions.encode(y, ids)
+    # Raw texts, which a Pipeline has yet to encode, cannot be judged.
+    with suppress(ValueError, TypeError):
+        X = check_array(X, accept_sparse="csr", allow_nd=True)
+        X = sparse.csr_array(X) if sparse.issparse(X) else X
+        _warn_if_unrelated(X, *(a for a in questions.answers if _can_tell(a.votes)))
+    return questions
+
+
+def row_ids(X: Any) -> pd.Index:
+    """Give the index of features in any form, or else their positions."""
+    if isinstance(X, pd.DataFrame | pd.Series):
+        return to_index(X.index)
+    X = next(iter(X.values())) if isinstance(X, Mapping) else X
+    return pd.RangeIndex(X.shape[0] if hasattr(X, "shape") else len(X))
+
+
 def _by_index(index: pd.Index, table: pd.DataFrame) -> Answers:
     check_task_ids(index, "the index of X")
     return Answers.encode(table, index)
 
 
-def _by_position(X: Features, task_ids: pd.Series, table: pd.DataFrame) -> Answers:
-    positions = pd.RangeIndex(X.shape[0])
+def _check_positions(n_rows: int, task_ids: pd.Series, table: pd.DataFrame) -> None:
+    positions = pd.RangeIndex(n_rows)
     ids = to_index(task_ids.dropna().unique())
     if len(ids) != len(positions) or not ids.isin(positions).all():
         _table.labelled_rows(table)  # a missing id is the likelier cause
@@ -98,7 +131,6 @@ def _by_position(X: Features, task_ids: pd.Series, table: pd.DataFrame) -> Answe
             f" {len(ids):,} tasks ({some(ids)}), which are not exactly the positions 0 "
             f"to {len(positions) - 1}. {_CURE}{type_hint(ids, positions)}"
         )
-    return Answers.encode(table, positions)
 
 
 def _by_answer(
@@ -191,8 +223,10 @@ def _check_order(X: Features, index: pd.Index, answers: Answers) -> None:
     )
 
 
-def _warn_if_unrelated(X: Features, answers: Answers) -> None:
-    if not has_several_inputs(X) and _look_unrelated(X, answers.votes):
+def _warn_if_unrelated(X: Features, *questions: Answers) -> None:
+    if has_several_inputs(X) or not questions:
+        return
+    if all(_look_unrelated(X, answers.votes) for answers in questions):
         warn(
             "The answers were matched with the rows of X by position, and the features "
             "seem to say nothing about the votes. The rows may be out of order, as "
@@ -219,6 +253,10 @@ def _first_rows(task_of_row: np.ndarray) -> np.ndarray:
     return np.unique(task_of_row, return_index=True)[1]
 
 
+def _can_tell(votes: Votes) -> bool:
+    return np.count_nonzero(votes.n_answers) >= _MIN_TASKS and np.ptp(votes.label) > 0
+
+
 def _look_unrelated(X: Features, votes: Votes) -> bool:
     """Tell whether the other tasks' votes predict a held-out task's only by chance.
 
@@ -226,9 +264,9 @@ def _look_unrelated(X: Features, votes: Votes) -> bool:
     many dimensions nor a curved boundary raises a false alarm. With too few tasks
     to tell, the answer is no.
     """
-    tasks = np.flatnonzero(votes.n_answers)
-    if len(tasks) < _MIN_TASKS:
+    if not _can_tell(votes):
         return False
+    tasks = np.flatnonzero(votes.n_answers)
     size = min(len(tasks), _MAX_TASKS, max(200, rows_within(X, _MAX_VALUES)))
     tasks = np.sort(np.random.default_rng(0).choice(tasks, size, replace=False))
     shares = votes.shares()[tasks]

@@ -15,8 +15,16 @@ from .._utils._messages import some, warn
 from ._answers import Answers, check_task_ids, to_index
 from ._gold import with_truth
 from ._missing import MARKS_CHECKED, missing_marks, report_missing_marks
+from ._questions import UNNAMED, Questions, is_keyed_by_question, stack
 from ._shards import ShardedAnswers
-from ._table import is_missing, refuse_dask, to_frame, with_integer_keys
+from ._table import (
+    SEVERAL_QUESTIONS,
+    has_several_questions,
+    is_missing,
+    refuse_dask,
+    to_frame,
+    with_integer_keys,
+)
 
 _CELLS_JUDGED = 20_000
 _ID_NAME = re.compile(r"(^|[\W_])(id|task|item|index)$", re.IGNORECASE)
@@ -35,7 +43,9 @@ class CrowdLabels(Stored):
     ----------
     answers : DataFrame, tuple or dict
         A DataFrame with the columns `task`, `worker` and `label`, a tuple of three
-        such arrays, or ``{task: {worker: label}}``.
+        such arrays, or ``{task: {worker: label}}``. For a `MultiOutputAggregator`,
+        the DataFrame also has a column `question`, and `gold` and `audit` are keyed
+        by (task, question).
     tasks : array-like of shape (n_tasks,)
         The task id of each row of `X`, usually ``X.index``. It may hold tasks
         with no answer.
@@ -59,6 +69,9 @@ class CrowdLabels(Stored):
     CrowdLabels(1 tasks, 3 answers, 3 workers, 2 classes)
     """
 
+    _answers: Answers | Questions
+    _asked: np.ndarray | None = None  # each task's question, if it has only one
+
     def __init__(
         self, answers: Any, tasks: Any, gold: Any = None, audit: Any = None
     ) -> None:
@@ -72,11 +85,19 @@ class CrowdLabels(Stored):
             )
         tasks = to_index(tasks)
         check_task_ids(tasks, "tasks")
-        self._answers = Answers.encode(
-            to_frame(with_integer_keys(answers, tasks)), tasks
-        )
-        report_missing_marks(answers, self._answers.classes)
-        self._answers = with_truth(ShardedAnswers.of(self._answers), gold, audit).roster
+        has_questions = isinstance(answers, pd.DataFrame) and "question" in answers
+        if has_questions and (
+            has_several_questions(answers)
+            or (tasks.nlevels == 1 and any(map(is_keyed_by_question, (gold, audit))))
+        ):
+            self._answers = Questions.encode(answers, tasks, gold, audit)
+            return
+        encoded = Answers.encode(to_frame(with_integer_keys(answers, tasks)), tasks)
+        report_missing_marks(answers, encoded.classes)
+        self._answers = with_truth(ShardedAnswers.of(encoded), gold, audit).roster
+        if has_questions:
+            asked = answers.groupby("task", observed=True)["question"].first()
+            self._asked = asked.reindex(tasks).to_numpy()
 
     @classmethod
     def from_wide(
@@ -142,29 +163,41 @@ class CrowdLabels(Stored):
 
     @property
     def classes(self) -> np.ndarray:
-        """The sorted classes. A slice keeps all those of its parent."""
-        return self._answers.classes.copy()
+        """The sorted classes of a single question. A slice keeps all its parent's."""
+        return to_answers(self).classes.copy()
 
     @property
     def n_answers(self) -> np.ndarray:
-        """The number of answers of each entry."""
-        return self._answers.votes.n_answers.copy()
+        """The number of answers of each entry, to all its questions."""
+        return np.sum([one.votes.n_answers for one in self._parts()], axis=0)
 
     @property
     def gold(self) -> pd.Series:
         """The known labels outside the audit, indexed by task. It may be empty."""
-        votes = self._answers.votes
-        return self._known(votes.is_gold & ~votes.is_audited, "gold")
+        return self._known("gold")
 
     @property
     def audit(self) -> pd.Series:
         """The labels of the audit, indexed by task. It may be empty."""
-        return self._known(self._answers.votes.is_audited, "audit")
+        return self._known("audit")
 
-    def _known(self, mask: np.ndarray, name: str) -> pd.Series:
-        tasks, gold = np.flatnonzero(mask), self._answers.votes.gold
-        known = tasks if gold is None else gold[tasks]
-        return pd.Series(self.classes[known], self.tasks[tasks], name=name)
+    def _parts(self) -> list[Answers]:
+        answers = self._answers
+        return answers.answers if isinstance(answers, Questions) else [answers]
+
+    def _known(self, name: str) -> pd.Series:
+        def known(answers: Answers) -> pd.Series:
+            votes = answers.votes
+            rows = np.flatnonzero(
+                votes.is_gold & (votes.is_audited == (name == "audit"))
+            )
+            labels = answers.classes[rows if votes.gold is None else votes.gold[rows]]
+            return pd.Series(labels, answers.tasks[rows], name=name)
+
+        if isinstance(self._answers, Answers):
+            return known(self._answers)
+        parts = self._answers.by_name().items()
+        return stack({q: known(one).astype(object) for q, one in parts}, self.tasks)
 
     @property
     def shape(self) -> tuple[int]:
@@ -178,7 +211,8 @@ class CrowdLabels(Stored):
         -------
         DataFrame
             The columns `task`, `worker` and `label`, with the rows in the order
-            and under the index that they came with.
+            and under the index that they came with. With several questions, it has
+            a column `question`, and is sorted by that index.
         """
         return self._answers.to_frame()
 
@@ -191,23 +225,41 @@ class CrowdLabels(Stored):
             return np.asarray(self[[positions]])[0]
         if positions.ndim > 1:
             raise IndexError("CrowdLabels has one dimension, with one entry per task.")
-        return self._from_encoded(self._answers.take(positions).without_idle_workers())
+        taken = self._answers.take(positions)
+        if isinstance(taken, Answers):
+            taken = taken.without_idle_workers()
+        return self.__of__(
+            taken, None if self._asked is None else self._asked[positions]
+        )
 
     @classmethod
-    def _from_encoded(cls, answers: Answers) -> Self:
+    def __of__(
+        cls, answers: Answers | Questions, asked: np.ndarray | None = None
+    ) -> Self:
         self = object.__new__(cls)
-        self._answers = answers
+        self._answers, self._asked = answers, asked
         return self
 
-    def __encoded_answers__(self) -> Answers:
+    def __encoded_answers__(self) -> Answers | Questions:
         return self._answers
+
+    def __questions__(self) -> Questions:
+        if isinstance(self._answers, Questions):
+            return self._answers
+        table, truth = self.to_frame(), [self.gold, self.audit]
+        if self._asked is not None:
+            table["question"] = self._asked[self._answers.votes.task]
+            asked = pd.Series(self._asked, self.tasks)
+            truth = [one.set_axis([one.index, asked[one.index]]) for one in truth]
+        table.attrs[MARKS_CHECKED] = True
+        return Questions.encode(table, self.tasks, *truth)
 
     def __iter__(self) -> Iterator[Any]:
         return iter(np.asarray(self))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         _refuse_samplers()
-        votes = self._answers.votes
+        votes = to_answers(self).votes
         if (unanswered := ~votes.is_labelled).any():
             raise ValueError(
                 f"The tasks {some(self.tasks[unanswered])} have no answer, so there is "
@@ -217,13 +269,20 @@ class CrowdLabels(Stored):
         return np.asarray(self.classes[votes.majority()], dtype=dtype)
 
     def __repr__(self) -> str:
-        votes = self._answers.votes
-        sizes = {"gold": len(self.gold), "audited": len(self.audit)}
-        gold = "".join(f", {n:,} {name}" for name, n in sizes.items() if n)
-        return (
-            f"CrowdLabels({votes.n_tasks:,} tasks, {len(votes):,} answers, "
-            f"{votes.n_workers:,} workers, {votes.n_classes:,} classes{gold})"
-        )
+        parts = self._parts()
+        workers = set().union(*(one.workers for one in parts))
+        sizes = {
+            "tasks": len(self),
+            "answers": self.n_answers.sum(),
+            "workers": len(workers),
+        }
+        if isinstance(self._answers, Questions):
+            sizes["questions"] = len(parts)
+        else:
+            sizes["classes"] = len(self.classes)
+        truth = {"gold": len(self.gold), "audited": len(self.audit)}
+        sizes |= {name: n for name, n in truth.items() if n}
+        return f"CrowdLabels({', '.join(f'{n:,} {k}' for k, n in sizes.items())})"
 
 
 def _report_id_columns(table: pd.DataFrame) -> None:
@@ -267,7 +326,22 @@ def _refuse_samplers() -> None:
 def to_answers(answers: Any) -> Answers:
     """Encode answers that come without features."""
     if isinstance(answers, CrowdLabels):
-        return answers.__encoded_answers__()
+        answers = answers.__encoded_answers__()
+    if isinstance(answers, Questions):
+        raise ValueError(SEVERAL_QUESTIONS)
     if isinstance(answers, Answers):
         return answers
     return Answers.encode(to_frame(answers))
+
+
+def to_questions(answers: Any) -> Questions:
+    """Encode answers to several questions that come without features."""
+    if isinstance(answers, CrowdLabels):
+        return answers.__questions__()
+    return Questions.encode(answers, None)
+
+
+def by_question(answers: CrowdLabels) -> dict[Any, Answers]:
+    """Give the answers to each question, or to the only one, which has no name."""
+    encoded = answers.__encoded_answers__()
+    return encoded.by_name() if isinstance(encoded, Questions) else {UNNAMED: encoded}

@@ -13,6 +13,11 @@ from .._utils._messages import Examples, some, warn
 
 COLUMNS = ["task", "worker", "label"]
 ANONYMOUS = "anonymous"  # the worker behind counts of votes, who is really many
+SEVERAL_QUESTIONS = (
+    "The answers ask several questions about one task, and these must not be pooled. "
+    "Fit one estimator per question with MultiOutputAggregator(estimator), or select "
+    "one: answers[answers['question'] == ...]."
+)
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
 
@@ -70,7 +75,10 @@ def to_frame(answers: Any) -> pd.DataFrame:
     """Give the three columns of a long table, with all its rows in their order."""
     refuse_dask(answers, "the answers")
     if isinstance(answers, pd.DataFrame):
-        return _select_columns(answers)
+        table = select_columns(answers)
+        if has_several_questions(answers):
+            raise ValueError(SEVERAL_QUESTIONS)
+        return table
     if isinstance(answers, Mapping):
         return _from_mapping(answers)
     if is_long_table(answers):
@@ -80,6 +88,15 @@ def to_frame(answers: Any) -> pd.DataFrame:
         "the columns task, worker and label, a tuple of three such arrays, or a "
         "dict {task: {worker: label}}."
     )
+
+
+def has_several_questions(table: Any) -> bool:
+    """Tell whether a long table, in memory or not, asks any task several questions."""
+    columns = list(getattr(table, "columns", []))
+    if columns.count("question") != 1 or columns.count("task") != 1:
+        return False
+    tasks = table[["task", "question"]].dropna().drop_duplicates()["task"]
+    return len(tasks) > len(tasks.drop_duplicates())
 
 
 def plain_labels_to_frame(y: Any) -> pd.DataFrame:
@@ -188,9 +205,10 @@ def checked_labels(table: pd.DataFrame) -> pd.Series:
     return labels.infer_objects()
 
 
-def _select_columns(answers: pd.DataFrame) -> pd.DataFrame:
-    present = list(answers.columns)
-    if missing := [name for name in COLUMNS if name not in present]:
+def select_columns(answers: pd.DataFrame, *more: str) -> pd.DataFrame:
+    """Give the three columns of a long table, and `more`."""
+    present, needed = list(answers.columns), [*COLUMNS, *more]
+    if missing := [name for name in needed if name not in present]:
         raise ValueError(
             f"The answers have no column {some(missing)}; their columns are "
             f"{some(present)}. Name them task, worker and label with "
@@ -198,11 +216,11 @@ def _select_columns(answers: pd.DataFrame) -> pd.DataFrame:
             "if one is in the index. For one column per worker, use "
             "CrowdLabels.from_wide(answers)."
         )
-    if repeated := [name for name in COLUMNS if present.count(name) > 1]:
+    if repeated := [name for name in needed if present.count(name) > 1]:
         raise ValueError(
             f"The answers have several columns named {some(repeated)}. Keep one."
         )
-    return answers[COLUMNS]
+    return answers[needed]
 
 
 def _from_tuple(columns: tuple[Any, ...]) -> pd.DataFrame:

@@ -138,6 +138,8 @@ def spam_score(record: Record) -> np.ndarray:
     a worker who always clicks the common class scores as badly as a random one.
     """
     counts = record.counts
+    if record.n_said.shape[1] == 1:  # a question on which nobody varied
+        return np.full(len(record.n_said), np.nan)
     n_given = counts.by_worker.sum(axis=1)
     blind = np.einsum("wk,wk->w", record.n_said, counts.by_worker)
     by_chance = divide(blind, n_given)
@@ -167,7 +169,8 @@ def most_confused(counts: Counts) -> tuple[np.ndarray, np.ndarray]:
 
 def relabel_priority(posterior: np.ndarray, accuracy: float) -> np.ndarray:
     """Give the expected fall in Gini impurity from one more answer of this accuracy."""
-    gain, error = np.empty(len(posterior)), (1 - accuracy) / (posterior.shape[1] - 1)
+    gain = np.empty(len(posterior))
+    error = (1 - accuracy) / max(posterior.shape[1] - 1, 1)
     for rows in row_blocks(*posterior.shape):
         proba = posterior[rows]
         purity = (proba**2).sum(axis=1, keepdims=True)

@@ -136,7 +136,8 @@ def summarize(estimator: Any) -> FitSummary:
         raise TypeError(
             "The estimator must be a WAUMAggregator, a Consensus or a DawidSkene, and "
             f"this is a {type(estimator).__name__}. From a Pipeline, pass "
-            "pipeline[-1]; from a search, search.best_estimator_."
+            "pipeline[-1]; from a search, search.best_estimator_; and from a "
+            "MultiOutputAggregator, one of its estimators_."
         )
     check_is_fitted(estimator)
     return estimator.__fit_summary__()

@@ -8,13 +8,21 @@ import pandas as pd
 from scipy import sparse, stats
 
 from .._data._answers import find_classes
-from .._data._crowd_labels import CrowdLabels, to_answers
+from .._data._crowd_labels import CrowdLabels, by_question, to_answers
 from .._data._missing import report_missing_marks
-from .._data._table import ANONYMOUS, checked_labels, labelled_rows, to_frame
+from .._data._questions import UNNAMED, each_question, split_table
+from .._data._table import (
+    ANONYMOUS,
+    checked_labels,
+    has_several_questions,
+    labelled_rows,
+    refuse_dask,
+    to_frame,
+)
 from .._utils._arrays import divide
-from .._utils._messages import some
+from .._utils._messages import some, warn
 from .._utils._parameters import one_of
-from ._intervals import CONFIDENCE, Estimate
+from ._intervals import CONFIDENCE, Estimate, estimates_by_question
 
 _LEVEL = one_of("nominal", "ordinal", "interval")
 
@@ -25,7 +33,7 @@ class UndefinedAgreementError(ValueError):
 
 def krippendorff_alpha(
     answers: Any, level: str = "nominal", *, confidence: float = 0.9
-) -> Estimate:
+) -> Estimate | pd.DataFrame:
     """Measure how far the answers to a task agree: 1 if always, 0 if as by chance.
 
     Alpha is ``1 - observed / expected``, the mean distance between two answers to
@@ -48,8 +56,9 @@ def krippendorff_alpha(
 
     Returns
     -------
-    Estimate
-        Alpha, with its interval.
+    Estimate or DataFrame
+        Alpha, with its interval. Answers to several questions give a row for each, with
+        the columns `value`, `low` and `high`; these are NaN where alpha is undefined.
 
     Raises
     ------
@@ -68,6 +77,25 @@ def krippendorff_alpha(
     """
     _LEVEL.check(level=level)
     CONFIDENCE.check(confidence=confidence)
+    if isinstance(answers, CrowdLabels):
+        parts = {q: CrowdLabels.__of__(one) for q, one in by_question(answers).items()}
+    else:
+        refuse_dask(answers, "the answers")
+        parts = split_table(answers) if has_several_questions(answers) else {}
+    if not parts or UNNAMED in parts:
+        return _alpha(answers, level, confidence)
+
+    def measure(question: Any) -> Estimate:
+        try:
+            return _alpha(parts[question], level, confidence)
+        except UndefinedAgreementError as error:
+            warn(str(error))
+            return Estimate(np.nan, np.nan, np.nan)
+
+    return estimates_by_question(each_question(measure, parts))
+
+
+def _alpha(answers: Any, level: str, confidence: float) -> Estimate:
     table, order = _read(answers)
     task = pd.factorize(table["task"])[0]
     is_measured = level != "nominal" and table["label"].dtype.kind == "f"

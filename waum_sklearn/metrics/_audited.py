@@ -1,6 +1,6 @@
 """What an audit shows about the labels, the classes and other models."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from typing import Any
 
 import numpy as np
@@ -8,16 +8,17 @@ import pandas as pd
 
 from .._data._answers import type_hint
 from .._data._gold import labels_by_task
+from .._data._questions import each_question, split_labels
 from .._reports._summary import FitSummary, ReportsMixin, summarize
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
 from ._audit import Audit, warn_of_row_numbers, with_classes
-from ._intervals import CONFIDENCE, Estimate, estimate_counts
+from ._intervals import CONFIDENCE, Estimate, estimate_counts, estimates_by_question
 
 
 def label_accuracy(
     fitted: ReportsMixin, audit: pd.Series | None = None, *, confidence: float = 0.9
-) -> Estimate:
+) -> Estimate | pd.DataFrame:
     """Estimate the share of a fit's labels that are right.
 
     Parameters
@@ -33,8 +34,10 @@ def label_accuracy(
 
     Returns
     -------
-    Estimate
-        The accuracy of `labels_`, with its interval.
+    Estimate or DataFrame
+        The accuracy of `labels_`, with its interval. A `MultiOutputAggregator` takes
+        an audit by (task, question), and gives a row for each audited question, with
+        the columns `value`, `low` and `high`.
 
     Examples
     --------
@@ -47,8 +50,13 @@ def label_accuracy(
     >>> bool(low < (fitted.labels_ == truth).mean() < high)
     True
     """
-    summary = summarize(fitted)
-    return fit_accuracy(_checked(summary, audit, confidence), summary, confidence)
+
+    def measure(summary: FitSummary, audit: Any, _: Any = None) -> Estimate:
+        return fit_accuracy(_checked(summary, audit, confidence), summary, confidence)
+
+    if hasattr(fitted, "__fit_summaries__"):
+        return estimates_by_question(_each_audited(measure, fitted, audit))
+    return measure(summarize(fitted), audit)
 
 
 def class_shares(
@@ -71,9 +79,16 @@ def class_shares(
     -------
     DataFrame
         Indexed by class, with the columns `value`, `low` and `high`. The values
-        add up to 1. Classes that only the audit has come after `classes_`.
+        add up to 1. Classes that only the audit has come after `classes_`. For a
+        `MultiOutputAggregator`, the index is (question, class).
     """
-    return shares(_checked(summarize(fitted), audit, confidence), confidence)
+
+    def measure(summary: FitSummary, audit: Any, _: Any = None) -> pd.DataFrame:
+        return shares(_checked(summary, audit, confidence), confidence)
+
+    if hasattr(fitted, "__fit_summaries__"):
+        return pd.concat(_each_audited(measure, fitted, audit), names=["question"])
+    return measure(summarize(fitted), audit)
 
 
 def compare_models(
@@ -108,13 +123,35 @@ def compare_models(
         Indexed by model. `value`, `low` and `high` give its accuracy, and
         `difference`, `difference_low` and `difference_high` how far that exceeds
         the first model's. The difference is paired, so its interval is narrow for
-        models that mostly agree.
+        models that mostly agree. A `MultiOutputAggregator` takes each model's labels
+        as a DataFrame of tasks x questions, and the index is (question, model).
     """
-    summary = summarize(fitted)
-    known = _checked(summary, audit, confidence)
-    labels = _encode_predictions(predictions, summary, known.classes)
-    names = pd.Index(list(predictions), name="model", tupleize_cols=False)
-    return comparison(known, labels, confidence).set_axis(names)
+
+    def measure(summary: FitSummary, audit: Any, question: Any = None) -> pd.DataFrame:
+        known = _checked(summary, audit, confidence)
+        labels = _encode_predictions(predictions, summary, known.classes, question)
+        names = pd.Index(list(predictions), name="model", tupleize_cols=False)
+        return comparison(known, labels, confidence).set_axis(names)
+
+    if hasattr(fitted, "__fit_summaries__"):
+        return pd.concat(_each_audited(measure, fitted, audit), names=["question"])
+    return measure(summarize(fitted), audit)
+
+
+def _each_audited(
+    measure: Callable[[FitSummary, Any, Any], Any], fitted: Any, audit: Any
+) -> dict[Any, Any]:
+    """Measure the questions that `audit` covers, or else the fit's own audit."""
+    summaries = fitted.__fit_summaries__()
+    audits = split_labels(audit, "the audit", pd.Index(list(summaries)))
+    if audit is None:
+        own = [q for q, one in summaries.items() if one.answers.votes.is_audited.any()]
+        audits = dict.fromkeys(own)
+    # With no audit at all, the first question raises the error.
+    audited = [question for question in summaries if question in audits or not audits]
+    return each_question(
+        lambda q: measure(summaries[q], audits.get(q, audit), q), audited
+    )
 
 
 def fit_accuracy(audit: Audit, summary: FitSummary, confidence: float) -> Estimate:
@@ -225,7 +262,7 @@ def _checked(summary: FitSummary, audit: Any, confidence: float) -> Audit:
 
 
 def _encode_predictions(
-    predictions: Any, summary: FitSummary, classes: np.ndarray
+    predictions: Any, summary: FitSummary, classes: np.ndarray, question: Any
 ) -> list[np.ndarray]:
     if not isinstance(predictions, Mapping | pd.DataFrame) or len(predictions) == 0:
         raise ValueError(
@@ -235,6 +272,10 @@ def _encode_predictions(
     tasks, encoded = summary.answers.tasks.to_flat_index(), []
     for name, predicted in predictions.items():
         source = f"the predictions of {name!r}"
+        if question is not None:
+            if not isinstance(predicted, pd.DataFrame) or question not in predicted:
+                raise ValueError(f"Give {source} as a DataFrame of tasks x questions.")
+            predicted = predicted[question]
         labels = labels_by_task(predicted, source, tasks)
         position = labels.index.get_indexer(tasks)
         if (absent := tasks[position < 0]).size:

@@ -1,8 +1,9 @@
 """Prediction-powered intervals that hold for small samples and rare outcomes."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtri
 
 from .._utils._parameters import Rule, is_in_range
@@ -18,6 +19,12 @@ class Estimate(NamedTuple):
     value: float
     low: float
     high: float
+
+
+def estimates_by_question(estimates: dict[Any, Estimate]) -> pd.DataFrame:
+    """Give a row for each question."""
+    questions = pd.Index(list(estimates), name="question")
+    return pd.DataFrame(list(estimates.values()), questions)
 
 
 def estimate_counts(
