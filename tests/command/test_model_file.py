@@ -16,7 +16,7 @@ from waum_sklearn._command._cli import main
 from waum_sklearn._command._labeller import Labeller
 from waum_sklearn._command._model_file import MODEL, PICKLED_MODEL, Model, load_model
 from waum_sklearn._data._crowd_labels import to_answers
-from waum_sklearn._storage import _archive
+from waum_sklearn._storage import _format
 from waum_sklearn.datasets import make_crowd
 
 pytestmark = pytest.mark.usefixtures("inputs")
@@ -126,14 +126,14 @@ def test_a_damaged_or_later_model_is_refused(monkeypatch):
         with pytest.raises(SystemExit, match="damaged.*repeat the run"):
             main(["predict", "out", "answers.csv", "--out", "new"])
     path.write_bytes(whole)
-    monkeypatch.setattr(_archive, "FORMAT_VERSION", 1)
+    monkeypatch.setattr(_format, "FORMAT_VERSION", 1)
     with pytest.raises(SystemExit, match="reads formats up to 1. Upgrade it to 0.2"):
         main(["predict", "out", "answers.csv", "--out", "new"])
 
 
 def test_a_pickled_model_with_groups_opens(monkeypatch):
     # As format 2 named the class.
-    monkeypatch.setattr("waum_sklearn._storage._format._PUBLIC_PATHS", {})
+    monkeypatch.setattr(_format, "_PUBLIC_PATHS", {})
     monkeypatch.setattr(Consensus, "__module__", "waum_sklearn")
     groups = pd.Series({"w1": "a", "w2": "a"})
     estimator = Consensus(groups=groups).fit(answers := read_answers("answers.csv"))
