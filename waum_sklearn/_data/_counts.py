@@ -7,7 +7,6 @@ workers x classes x classes.
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -30,11 +29,21 @@ class Pairs:
         codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
         n_pairs = len(self.codes)
         self.by_task = _ones(votes.task, codes, (votes.n_tasks, n_pairs), weight)
-        each = np.arange(n_pairs, dtype=np.int32)
-        self.by_worker = _ones(self.worker, each, (votes.n_workers, n_pairs))
-        self.by_label = _ones(self.label, each, (votes.n_classes, n_pairs))
+        self.n_workers, self.n_classes = votes.n_workers, votes.n_classes
         # Whether an array of pairs x classes is no larger than the posteriors.
         self.are_few = n_pairs <= max(votes.n_tasks, BLOCK_VALUES // votes.n_classes)
+
+    @cached_property
+    def by_worker(self) -> sparse.csr_array:
+        """Marks each worker's pairs."""
+        each = np.arange(len(self.codes), dtype=np.int32)
+        return _ones(self.worker, each, (self.n_workers, len(each)))
+
+    @cached_property
+    def by_label(self) -> sparse.csr_array:
+        """Marks each label's pairs."""
+        each = np.arange(len(self.codes), dtype=np.int32)
+        return _ones(self.label, each, (self.n_classes, len(each)))
 
     def sum_by_task(
         self, values: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -42,7 +51,7 @@ class Pairs:
         """Add up each answer's row of ``values(worker, label)``, pairs x classes."""
         if self.are_few:
             return self.by_task @ values(self.worker, self.label)
-        n_tasks, n_classes = self.by_task.shape[0], self.by_label.shape[0]
+        n_tasks, n_classes = self.by_task.shape[0], self.n_classes
         total = np.empty((n_tasks, n_classes))
         for tasks in row_blocks(n_tasks, n_classes * self.by_task.nnz // n_tasks):
             block = self.by_task[tasks]
@@ -57,15 +66,27 @@ class Pairs:
 
         With many classes, those that a task has hardly any chance of are left out.
         """
-        n_workers, n_classes = self.by_worker.shape[0], posterior.shape[1]
-        shares: Any = posterior
+        n_workers, n_classes = self.n_workers, self.n_classes
         if n_classes > _DENSE_CLASSES:
             shares = sparse.csr_array(np.where(posterior > 1e-3, posterior, 0))
-        counts = sparse.csr_array(self.by_task.T @ shares)
+            counts = sparse.csr_array(self.by_task.T @ shares)
+        else:
+            counts = _to_sparse(self.by_task.T @ posterior)
         ends = np.zeros(n_workers * n_classes + 1, dtype=counts.indptr.dtype)
         ends[self.codes + 1] = np.diff(counts.indptr)
         arrays = counts.data, counts.indices, ends.cumsum(dtype=ends.dtype)
         return sparse.csr_array(arrays, shape=(n_workers * n_classes, n_classes))
+
+
+def _to_sparse(dense: np.ndarray) -> sparse.csr_array:
+    """Convert in the memory of `dense`. SciPy would take four times as much more."""
+    n_rows, width = dense.shape
+    index = np.int32 if dense.size < 2**31 else np.int64
+    columns = np.tile(np.arange(width, dtype=index), n_rows)
+    ends = np.arange(0, dense.size + 1, width, dtype=index)
+    array = sparse.csr_array((dense.ravel(), columns, ends), shape=dense.shape)
+    array.eliminate_zeros()
+    return array
 
 
 def _ones(

@@ -70,8 +70,8 @@ def fit_dawid_skene(votes: Shards, smoothing: float, max_iter: int, tol: float) 
     steps = _Steps(votes.map(_Shard, smoothing), smoothing)
     del votes  # a cluster would count them twice
     model, last, n_iter, converged = run_em(steps, max_iter, tol)
-    del last  # its lone answers were taken for right
-    return Run(model, steps.shards.map(_Shard.soft_labels, model), n_iter, converged)
+    probas = steps.shards.map(_Shard.soft_labels, model, last)
+    return Run(model, probas, n_iter, converged)
 
 
 class _Shard:
@@ -102,8 +102,11 @@ class _Shard:
         posterior[lone_task, self.votes.label[self.lone_answers]] = 1
         return posterior
 
-    def soft_labels(self, model: DawidSkeneModel) -> np.ndarray:
-        posterior = model.posterior(self.votes, self.pairs, self.everyone)
+    def soft_labels(self, model: DawidSkeneModel, last: np.ndarray) -> np.ndarray:
+        if len(self.lone_answers):  # EM took them for right
+            posterior = model.posterior(self.votes, self.pairs, self.everyone)
+        else:
+            posterior = last.copy()
         return model.checked(posterior, self.votes, self.votes.worker)
 
 

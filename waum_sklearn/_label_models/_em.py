@@ -62,7 +62,8 @@ def run_em(steps: Steps, max_iter: int, tol: float) -> Run:
     while n_iter < max_iter and not converged:
         model = steps.estimate(posteriors)
         before, posteriors = posteriors, steps.expect(model)
-        n_iter, converged = n_iter + 1, bool(steps.distance(before, posteriors) < tol)
+        n_iter += 1
+        converged = bool(tol > 0 and steps.distance(before, posteriors) < tol)
         del before  # the counts need its memory
     return Run(model, posteriors, n_iter, converged)
 

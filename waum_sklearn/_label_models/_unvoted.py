@@ -24,7 +24,8 @@ def hold_back_unvoted(
     their answer, as one who swaps two classes does.
     """
     winner = probas.argmax(axis=1)[task]
-    answers = np.flatnonzero(~np.isin(task, task[winner == label]))
+    is_voted = np.bincount(task, winner == label, len(probas)) > 0
+    answers = np.flatnonzero(~is_voted[task])
     is_meant = np.zeros(len(answers), dtype=bool)
     for block in row_blocks(len(answers), probas.shape[1]):
         rows, each = answers[block], np.arange(block.stop - block.start)

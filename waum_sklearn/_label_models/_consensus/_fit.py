@@ -9,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from ..._data._shards import Shards
-from ..._utils._arrays import divide, softmax_in_place
+from ..._utils._arrays import divide, row_blocks, softmax_in_place
 from .._em import Run, distance, run_em
 from ._features import FeatureTrial, try_features
 from ._groups import Roles, WeightedVotes
@@ -96,6 +96,7 @@ def fit_consensus(
     )
 
     steps = _Steps(tasks, tasks.map(_Tasks.prior, model, proba), model)
+    del said, counts, met, mix, workers, model  # EM needs their memory
     run = run_em(steps, MAX_ITER, _TOL)
     # Good workers have a kappa near 0 too, on a fine scale or if one class is the rule.
     is_chance = agreement.kappa < 2 * agreement.error
@@ -135,7 +136,9 @@ class _Tasks:
         return self.count(self.first), met, is_answered @ self.first
 
     def count(self, posterior: np.ndarray) -> sparse.csr_array:
-        return self.answers.pairs.counts(posterior * self.is_counted[:, None])
+        if not self.is_counted.all():
+            posterior = posterior * self.is_counted[:, None]
+        return self.answers.pairs.counts(posterior)
 
     def prior(self, model: ConsensusModel, proba: np.ndarray | None) -> np.ndarray:
         prior = model.prior(self.answers, self.everyone)
@@ -149,7 +152,8 @@ class _Tasks:
         softmax_in_place(posterior)
         if model.vote.levels is None:  # a mean rating has the workers' common bias
             posterior *= 1 - _ANCHOR
-            posterior += _ANCHOR * self.first
+            for rows in row_blocks(*posterior.shape):
+                posterior[rows] += _ANCHOR * self.first[rows]
         return posterior
 
 

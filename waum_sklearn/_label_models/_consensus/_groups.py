@@ -116,11 +116,14 @@ class WeightedVotes:
     def others(self, group: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
         """Weigh, for each answer, those outside its `group` that agree, and all."""
         votes, source = self.votes, self._sources(group)
-        agreeing = votes.tally(weight)[votes.task, votes.label]
-        agreeing -= _sum_within(pd.factorize(votes.with_label(source))[0], weight)
-        return agreeing, votes.sum_by_task(weight)[votes.task] - _sum_within(
-            source, weight
-        )
+        own = own_agreeing = weight
+        if source.max(initial=-1) + 1 < len(source):  # some have several answers
+            own_agreeing = _sum_within(
+                pd.factorize(votes.with_label(source))[0], weight
+            )
+            own = _sum_within(source, weight)
+        agreeing = votes.tally(weight)[votes.task, votes.label] - own_agreeing
+        return agreeing, votes.sum_by_task(weight)[votes.task] - own
 
     def agreement(self) -> tuple[np.ndarray, np.ndarray]:
         """Give the moments 0 to 2 of the tasks' pairwise agreement, and their votes."""

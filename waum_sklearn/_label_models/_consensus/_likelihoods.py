@@ -34,10 +34,11 @@ def entries(counts: sparse.csr_array) -> tuple[np.ndarray, ...]:
 
 def by_worker(counts: sparse.csr_array) -> np.ndarray:
     """Count the answers by worker and true class, with zeros for the average one."""
-    worker, _, true, size = entries(counts)
     n_classes = counts.shape[1]
-    totals = np.bincount(worker * n_classes + true, size, counts.shape[0] + n_classes)
-    return totals.reshape(-1, n_classes)
+    # Read as one row, a worker's rows have repeated columns, which `toarray` adds up.
+    ends = np.append(counts.indptr[::n_classes], counts.indptr[-1])
+    shape = len(ends) - 1, n_classes
+    return sparse.csr_array((counts.data, counts.indices, ends), shape).toarray()
 
 
 def accuracy_of(skill: float, n_classes: int) -> float:
@@ -95,9 +96,11 @@ class ConfusionMatrices:
     @cached_property
     def accuracy(self) -> np.ndarray:
         """Each worker's share of right answers: above chance, and below 1."""
-        worker, label, true, size = entries(self.counts)
         n_classes, n_given = self.counts.shape[1], self.met.sum(axis=1)
-        n_right = np.bincount(worker, size * (label == true), len(n_given))
+        rows = np.flatnonzero(np.diff(self.counts.indptr))
+        worker, label = np.divmod(rows, n_classes)
+        right = self.counts[rows, label] if len(rows) else None
+        n_right = np.bincount(worker, right, len(n_given))
         assumed = _CROWD_PSEUDO_ANSWERS * accuracy_of(ASSUMED_SKILL, n_classes)
         crowd = (n_right.sum() + assumed) / (n_given.sum() + _CROWD_PSEUDO_ANSWERS)
         accuracy = n_right + _WORKER_PSEUDO_ANSWERS * crowd

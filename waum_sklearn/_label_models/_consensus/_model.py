@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._storage._format import stored_as
-from ..._utils._arrays import divide, softmax_in_place
+from ..._utils._arrays import divide, row_blocks, softmax_in_place
 from ._features import FeaturePrior
 from ._groups import WeightedVotes
 from ._likelihoods import MIN_VARIANCE, ConfusionMatrices, Ratings
@@ -31,7 +31,9 @@ class Vote:
         """Give each task's effective answers, by class."""
         votes = answers.votes
         tally = votes.tally(answers.weight * self.weight[worker][votes.worker])
-        return tally * divide(answers.n_effective, tally.sum(axis=1))[:, None]
+        tally = tally.astype(float, copy=False)  # integers, if there is no answer
+        tally *= divide(answers.n_effective, tally.sum(axis=1))[:, None]
+        return tally
 
     def decision(self, tally: np.ndarray) -> np.ndarray:
         """Give the majority, with ties shared, or else a bell around the mean."""
@@ -107,17 +109,9 @@ class ConsensusModel:
         probas += self.prior(answers, worker)
         probas /= (self.temperature + _CORRELATION * n)[:, None]
         tally = self.vote.tally(answers, worker)
-        shares = self.vote.shares(tally, self.class_shares)
-        if features and proba is not None:
-            probas += (log_lift := features.log_lift(proba))
-            # In the vote, a model has a few answers, however sure it is.
-            says = softmax_in_place(log_lift, np.log(features.mean_proba))
-            say = _MODEL_ANSWERS / (n + _VOTE_PSEUDO_ANSWERS + _MODEL_ANSWERS)
-            shares += say[:, None] * (says - shares)
-        softmax_in_place(probas)
-        shares -= probas
-        shares *= self.vote_share * (n > 0)[:, None]
-        probas += shares
+        for rows in row_blocks(*probas.shape):
+            own = None if proba is None else proba[rows]
+            self._mix(probas[rows], tally[rows], n[rows], own)
         # A true rating may lie between two answers, or beside a biased one.
         if isinstance(self.workers, Ratings):
             bias = self.workers.bias[worker][answers.votes.worker]
@@ -126,6 +120,24 @@ class ConsensusModel:
         if not (features and features.may_overrule):
             keep_among(probas, tally > 0)
         return probas
+
+    def _mix(
+        self,
+        joint: np.ndarray,
+        tally: np.ndarray,
+        n: np.ndarray,
+        proba: np.ndarray | None,
+    ) -> None:
+        """Turn the workers' log `joint`, in place, into its mixture with the vote."""
+        shares = self.vote.shares(tally, self.class_shares)
+        if self.features and proba is not None:
+            joint += (log_lift := self.features.log_lift(proba))
+            # In the vote, a model has a few answers, however sure it is.
+            says = softmax_in_place(log_lift, np.log(self.features.mean_proba))
+            say = _MODEL_ANSWERS / (n + _VOTE_PSEUDO_ANSWERS + _MODEL_ANSWERS)
+            shares += say[:, None] * (says - shares)
+        probas = softmax_in_place(joint)
+        probas += (shares - probas) * (self.vote_share * (n > 0)[:, None])
 
 
 def keep_among(probas: np.ndarray, is_allowed: np.ndarray) -> None:
