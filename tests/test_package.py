@@ -17,6 +17,7 @@ def test_every_public_name_is_listed_and_loads():
 @pytest.mark.parametrize(
     "name",
     [
+        "AnswerDistribution",
         "Consensus",
         "CrowdLabels",
         "DawidSkene",

@@ -7,6 +7,7 @@ from ._storage import _format_1
 from ._version import __version__ as __version__
 
 __all__ = [
+    "AnswerDistribution",
     "Consensus",
     "CrowdLabels",
     "DawidSkene",
@@ -23,6 +24,7 @@ _format_1.install_old_modules()
 
 # Names are imported on first use: torch takes seconds, and `waum --help` needs none.
 _MODULE_OF = {
+    "AnswerDistribution": "._label_models._distribution",
     "Consensus": "._label_models._consensus._estimator",
     "CrowdLabels": "._data._crowd_labels",
     "DawidSkene": "._label_models._dawid_skene",
@@ -37,6 +39,7 @@ if _typing.TYPE_CHECKING:
     from ._data._crowd_labels import CrowdLabels
     from ._label_models._consensus._estimator import Consensus
     from ._label_models._dawid_skene import DawidSkene
+    from ._label_models._distribution import AnswerDistribution
     from ._multi_output import MultiOutputAggregator
     from ._pages._report import html_report
     from ._reading import read_answers

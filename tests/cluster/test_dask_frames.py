@@ -17,7 +17,14 @@ from scipy.special import softmax
 from sklearn.base import clone
 from sklearn.utils import estimator_html_repr
 
-from waum_sklearn import Consensus, CrowdLabels, DawidSkene, html_report, metrics
+from waum_sklearn import (
+    AnswerDistribution,
+    Consensus,
+    CrowdLabels,
+    DawidSkene,
+    html_report,
+    metrics,
+)
 from waum_sklearn._dask import _encode
 from waum_sklearn._data import _answers
 from waum_sklearn._label_models._consensus import _features
@@ -59,7 +66,11 @@ def outcome(answers, model=None):
     return [str(w.message) for w in caught]
 
 
-@pytest.fixture(scope="module", params=[DawidSkene(tol=1e-2), Consensus()], ids=str)
+@pytest.fixture(
+    scope="module",
+    params=[DawidSkene(tol=1e-2), Consensus(), AnswerDistribution()],
+    ids=str,
+)
 def fits(request):
     return [clone(request.param).fit(a) for a in (scattered(ANSWERS), ANSWERS)]
 

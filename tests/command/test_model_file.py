@@ -41,6 +41,7 @@ def crowds():
     [
         (WIDER, {"aggregation": "weighted"}),
         (WIDER, {"aggregation": "posterior"}),
+        (WIDER, {"aggregation": "distribution"}),
         (sparse.csr_array(WIDER), {"aggregation": "weighted"}),
         (
             sparse.csr_array(WIDER),

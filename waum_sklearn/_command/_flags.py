@@ -290,9 +290,10 @@ def _add_method(run: ArgumentParser) -> None:
     )
     group.add_argument(
         "--aggregation",
-        choices=["posterior", "weighted"],
+        choices=["posterior", "weighted", "distribution"],
         default="posterior",
-        help="combine answers and features (the default), or weight the votes alone",
+        help="find the true class from answers and features (the default), weight the "
+        "votes alone, or estimate how a large crowd would split",
     )
     group.add_argument(
         "--order",

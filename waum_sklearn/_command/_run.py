@@ -11,6 +11,7 @@ import pandas as pd
 from .._data._crowd_labels import CrowdLabels
 from .._data._table import COLUMNS
 from .._label_models._consensus._estimator import Consensus
+from .._label_models._distribution import AnswerDistribution
 from .._pages._quality import Quality
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
@@ -94,7 +95,7 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         write_results(options.out, files | {MODEL: model.save})
 
     print(
-        features,
+        features.description,
         *_describe_results(results, inputs),
         *(remark for remark in remarks if remark not in notes),
         *map(in_flags, quality.sentences()),
@@ -141,7 +142,8 @@ def _fit(
     features: LearnedFeatures, y: CrowdLabels, consensus: Consensus, options: RunOptions
 ) -> Any:
     if features.X is None:
-        return consensus.fit(y)
+        is_shares = options.aggregation == "distribution"
+        return (AnswerDistribution(consensus) if is_shares else consensus).fit(y)
     from .._waum._aggregator import WAUMAggregator
 
     return WAUMAggregator(

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from distributed import futures_of
 
-from .._data._answers import Answers
 from .._data._shards import Shards
 from .._reports._diagnostics import Checks, count_right, crowd_accuracy
 from .._reports._summary import Findings, record_workers
@@ -21,15 +20,16 @@ class DaskFit:
         self,
         answers: DaskAnswers,
         probas: Shards,
+        beliefs: Shards | None,
         findings: Findings | None,
         checks: Checks | None,
     ) -> None:
-        self.answers, self.probas = answers, probas
+        self.answers, self.probas, self._beliefs = answers, probas, beliefs or probas
         self._ratings = findings.ratings if findings else None
         self._tasks: pd.DataFrame | None = None
         # This table is small, so it is made while the cluster is there.
         groups = findings.groups if findings else None
-        record = answers.votes().total(record_workers, probas, findings, checks)
+        record = answers.votes().total(record_workers, self._beliefs, findings, checks)
         self._workers = worker_report(answers.roster, record, groups, checks)
 
     def _is_gone(self) -> bool:
@@ -49,8 +49,12 @@ class DaskFit:
         if self._tasks is not None and self._is_gone():
             return self._tasks.copy()
         self._require_cluster()
-        accuracy = crowd_accuracy(*self.answers.votes().total(count_right, self.probas))
-        return self.answers.by_task(_task_report, self.probas, accuracy, self._ratings)
+        accuracy = crowd_accuracy(
+            *self.answers.votes().total(count_right, self._beliefs)
+        )
+        return self.answers.by_task(
+            task_report, self.probas, self._beliefs, accuracy, self._ratings
+        )
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
@@ -68,10 +72,7 @@ class DaskFit:
         self._require_cluster()
         if attribute == "probas_":
             return np.concatenate(self.probas.collect())
+        if attribute == "_beliefs":
+            is_own = self._beliefs is not self.probas
+            return np.concatenate(self._beliefs.collect()) if is_own else None
         return self.answers.collect()
-
-
-def _task_report(
-    answers: Answers, probas: np.ndarray, accuracy: float, ratings: np.ndarray | None
-) -> pd.DataFrame:
-    return task_report(answers, probas, probas, accuracy, ratings)

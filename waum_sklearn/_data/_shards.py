@@ -47,9 +47,18 @@ class Shards:
         """Give each shard the total `size` of those before it."""
         return Shards(np.cumsum([0, *self.gather(size)])[:-1].tolist())
 
+    def rows(self, positions: np.ndarray) -> np.ndarray:
+        """Bring here some rows of arrays, by their sorted positions in the whole."""
+        return np.concatenate(self.gather(_own_rows, self.offsets(len), positions))
+
     def _arguments(self, args: tuple[Any, ...]) -> Iterator[list[Any]]:
         for k, value in enumerate(self.values):
             yield [value, *(a.values[k] if isinstance(a, Shards) else a for a in args)]
+
+
+def _own_rows(values: np.ndarray, first: int, positions: np.ndarray) -> np.ndarray:
+    own = positions - first
+    return values[own[(own >= 0) & (own < len(values))]]
 
 
 def add_up(*terms: Any) -> Any:

@@ -1,7 +1,7 @@
 """What the estimators that need only answers have in common."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -10,20 +10,22 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers
 from .._data._crowd_labels import to_answers
+from .._data._gold import with_truth
 from .._data._missing import report_missing_marks
+from .._data._proba import match_proba
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
 from .._reports._diagnostics import Checks
 from .._reports._summary import FitSummary, ReportsMixin
 from .._storage._format import Stored
 from .._utils._messages import some, warn
-from ._em import LabelModel
+from ._em import LabelMethod, LabelModel
 
 if TYPE_CHECKING:
     from .._dask._answers import DaskAnswers
     from .._dask._fit import DaskFit
 
-_PER_TASK = ("_answers", "tasks_", "probas_", "labels_")
+_PER_TASK = ("_answers", "tasks_", "probas_", "labels_", "_beliefs")
 
 
 def to_shards(answers: Any, classes: np.ndarray | None = None) -> ShardedAnswers:
@@ -53,9 +55,10 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
         model: LabelModel,
         probas: Shards,
         checks: Checks | None = None,
+        beliefs: Shards | None = None,
     ) -> None:
         """Replace the last fit, once a cluster has no more work in which to fail."""
-        warn_of_collapse(answers, probas)
+        warn_of_collapse(answers, beliefs or probas)
         for name in (*_PER_TASK, "_dask_fit"):
             self.__dict__.pop(name, None)
         self._model, self._checks, roster = model, checks, answers.roster
@@ -65,11 +68,14 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
             self._answers, self.tasks_ = roster, roster.tasks.to_numpy(copy=True)
             self.probas_ = answers.soft_labels(probas)
             self.labels_ = answers.hard_labels(probas)
+            self._beliefs = beliefs and answers.soft_labels(beliefs)
         else:
             from .._dask._fit import DaskFit
 
             on_cluster = cast("DaskAnswers", answers)
-            self._dask_fit = DaskFit(on_cluster, probas, model.findings(), checks)
+            self._dask_fit = DaskFit(
+                on_cluster, probas, beliefs, model.findings(), checks
+            )
 
     def __getattr__(self, name: str) -> Any:
         """Collect from a cluster a result that a fit in memory would have set."""
@@ -136,15 +142,138 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         probas, findings = self.probas_, self._model.findings()
+        beliefs = getattr(self, "_beliefs", None)
         return FitSummary(
             self._answers,
             probas,
-            probas,
+            probas if beliefs is None else beliefs,
             self.confusion_matrix,
             None,
             findings,
             self._checks,
         )
+
+
+class FeatureLabelEstimator(LabelEstimator):
+    """A label estimator that also hears a model of the features, and true labels."""
+
+    def __settings__(self, answers: ShardedAnswers) -> LabelMethod:
+        """Check the parameters, and apply them to the `answers`."""
+        raise NotImplementedError
+
+    def _set_attributes(self, settings: Any) -> None:
+        """Show, after a fit, what the `settings` made of the parameters."""
+
+    def fit(
+        self,
+        answers: Any,
+        proba: pd.DataFrame | None = None,
+        *,
+        gold: Any = None,
+        audit: Any = None,
+    ) -> Self:
+        """Estimate the workers and the tasks' soft labels.
+
+        Parameters
+        ----------
+        answers : DataFrame, tuple, dict or CrowdLabels
+            A DataFrame with the columns `task`, `worker` and `label`, a tuple of
+            three such arrays, ``{task: {worker: label}}``, or a `CrowdLabels`.
+            With a Dask DataFrame, the results per task stay on the cluster, and
+            `tasks_`, `probas_` and `labels_` are collected when they are read.
+        proba : DataFrame, default=None
+            Any model's out-of-fold probabilities, indexed by task, with one column
+            per class. Their weight is fitted. Beside answers in a Dask DataFrame, it
+            may be one too.
+        gold, audit : Series or dict, default=None
+            True labels, as in `CrowdLabels`, for answers that come in another form.
+
+        Returns
+        -------
+        self : object
+            The fitted estimator.
+        """
+        answers = with_truth(to_shards(answers), gold, audit)
+        answers.roster.require_fittable()
+        settings = self.__settings__(answers)
+        matched = None if proba is None else match_proba(proba, answers)
+        model, probas, checks, n_iter, beliefs = settings.fit(answers, matched)
+        self._keep(answers, model, probas, checks, beliefs)
+        self._saw_proba, self.n_iter_ = proba is not None, n_iter
+        self._set_attributes(settings)
+        for doubt in model.findings().doubts:
+            warn(doubt)
+        if proba is not None and model.feature_weight == 0:
+            warn(
+                "proba carries no signal about the answers beyond their own labels, so "
+                "the labels come from the answers alone. Check that its index and "
+                "columns name the right tasks and classes, and that it is out of fold."
+            )
+        return self
+
+    def fit_predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
+        """Fit, and give the hard labels.
+
+        Parameters
+        ----------
+        answers, proba
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
+            indexed by task.
+        """
+        self.fit(answers, proba)
+        return self._fitted_labels()
+
+    def predict_proba(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
+        """Give the soft labels of a later batch, with the fitted workers.
+
+        Parameters
+        ----------
+        answers : DataFrame, tuple, dict or CrowdLabels
+            As in `fit`. An unknown worker counts as an average one, with a warning.
+        proba : DataFrame, default=None
+            The probabilities of these tasks, from the model that `fit` heard.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks, n_classes)
+            One row per task: by sorted id for a long table, in its own order for a
+            `CrowdLabels`. A Dask DataFrame gives a Dask DataFrame, indexed by task,
+            with a column per class.
+        """
+        batch = self._later_batch(answers)
+        return batch.soft_labels(self._posteriors(batch, self._match(proba, batch)))
+
+    def predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
+        """Give the hard labels of a later batch, with the fitted workers.
+
+        Parameters
+        ----------
+        answers, proba
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The most probable classes; on a tie, the first in `classes_`. A Dask
+            DataFrame gives a Dask Series, indexed by task.
+        """
+        batch = self._later_batch(answers)
+        return batch.hard_labels(self._posteriors(batch, self._match(proba, batch)))
+
+    def _match(self, proba: Any, batch: ShardedAnswers) -> Shards | None:
+        if proba is None:
+            return None
+        if not self._saw_proba:
+            raise ValueError(
+                "fit received no proba, so what it is worth is unknown. Fit with the "
+                "same model's out-of-fold probabilities, or leave it out here."
+            )
+        return match_proba(proba, batch)
 
 
 def _predict(answers: Answers, model: LabelModel, *args: Any) -> np.ndarray:

@@ -178,7 +178,7 @@ class DawidSkene(LabelEstimator):
             return summary
         # Only the reports need the correction, and WAUM's own fits ask for none.
         crowd = ShardedAnswers.of(answers)
-        _, beliefs, checks, _ = Consensus().__settings__(crowd).fit(crowd)
+        _, beliefs, checks, *_ = Consensus().__settings__(crowd).fit(crowd)
         if checks is None:
             return summary
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

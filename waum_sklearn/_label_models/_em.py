@@ -5,7 +5,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from .._data._answers import Answers
-from .._data._shards import Shards
+from .._data._shards import ShardedAnswers, Shards
+from .._data._votes import Votes
+from .._reports._diagnostics import Checks
 from .._reports._summary import Findings
 from .._utils._arrays import row_blocks
 
@@ -29,6 +31,42 @@ class LabelModel(Protocol):
 
     def findings(self) -> Findings | None:
         """Give what the reports show beside the posteriors."""
+
+
+class FeatureLabelModel(LabelModel, Protocol):
+    """A `LabelModel` that has learned what a model of the features is worth."""
+
+    def findings(self) -> Findings:
+        """Give what the reports show beside the posteriors."""
+
+    @property
+    def feature_weight(self) -> float:
+        """The exponent on a model's probabilities; 0 if they are not heard."""
+
+
+class Labelling(NamedTuple):
+    """A fitted model, with its results."""
+
+    model: FeatureLabelModel
+    probas: Shards
+    checks: Checks | None
+    n_iter: int
+    beliefs: Shards | None = None  # the chance of each true class, if `probas` is not
+
+
+class LabelMethod(Protocol):
+    """An estimator's checked parameters, which may be fitted any number of times."""
+
+    def fit(
+        self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
+    ) -> Labelling:
+        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
+
+    def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
+        """Give the soft labels from which a model of the features learns best."""
+
+    def gains_from_rounds(self, fit: Labelling) -> bool:
+        """Tell whether that model would learn more from this fit than from the last."""
 
 
 class Steps(Protocol):

@@ -20,6 +20,8 @@ from .._storage._format import stored_as
 from .._utils._arrays import row_blocks
 from .._utils._messages import some
 
+_N_DRAWS = 10
+
 
 class Predictor(Protocol):
     """A trained model."""
@@ -49,18 +51,24 @@ class Classifier:
     classes: np.ndarray
     layout: FrameLayout | None
     numbered: np.ndarray | None = None  # the classes that it knows as 0, 1, ...
+    learns_shares: bool = False  # the whole of a soft label, not only its first class
 
     def fit(
         self, X: Features, rows: np.ndarray, probas: np.ndarray, seed: int
     ) -> "Classifier":
         """Learn each row's most probable class, weighted by its probability."""
         labels, weights = probas.argmax(axis=1)[rows], probas.max(axis=1)[rows]
+        # A total of 1 per row keeps the meaning of a penalty such as C.
+        weights = weights / weights.mean()
+        if self.learns_shares:
+            n_draws = _N_DRAWS if _weight_argument(self.estimator) else 1
+            place, labels, weights = _draw_classes(probas[rows], n_draws, seed)
+            rows = rows[place]
         # Most classifiers refuse a single class.
         estimator = clone(self.estimator) if np.ptp(labels) else DummyClassifier()
         estimator.set_params(**dict.fromkeys(_unset(estimator, "random_state"), seed))
         name = _weight_argument(estimator)
-        # A mean of 1 keeps the meaning of a penalty such as C.
-        arguments = {name: weights / weights.mean()} if name else {}
+        arguments = {name: weights} if name else {}
         features = self._rows(X, rows)
         with config_context(enable_metadata_routing=False), self._explained(labels):
             try:
@@ -119,6 +127,17 @@ class Classifier:
             return features
         features = features.reshape(len(rows), n_values(X))
         return self.layout.frame(features) if self.layout else features
+
+
+def _draw_classes(
+    probas: np.ndarray, n_draws: int, seed: int
+) -> tuple[np.ndarray, ...]:
+    """Stand in for soft labels by systematic sampling: rows, classes and weights."""
+    start = np.random.default_rng(seed).random((len(probas), 1))
+    reached = np.floor(n_draws * probas.cumsum(axis=1) + start)
+    counts = np.diff(reached, prepend=0)
+    rows, classes = counts.nonzero()
+    return rows, classes, counts[rows, classes] / n_draws
 
 
 def predicts_probabilities(estimator: Any) -> bool:

@@ -7,7 +7,7 @@ answers, so that later batches are weighed by today's model.
 import warnings
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -15,19 +15,19 @@ from .._data._answers import Answers
 from .._data._shards import ShardedAnswers
 from .._label_models._consensus._features import FeaturePrior
 from .._label_models._consensus._groups import Groups
-from .._label_models._consensus._labelling import Labelling, Settings
+from .._label_models._consensus._labelling import Pipeline, Settings
 
 
 def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, Any]:
     """Convert the state of a public object. `read` builds a part from its dict."""
     if (fitted := state.get("_cross_fitted")) is not None:
-        fit = _refitted(fitted["model"], read(state["_aligned"]["answers"]), read)
-        state["_cross_fitted"] = fitted | {"model": fit.model}
+        model, _ = _refitted(fitted["model"], read(state["_aligned"]["answers"]), read)
+        state["_cross_fitted"] = fitted | {"model": model}
     elif "_saw_proba" in state:
-        fit = _refitted(state["_model"], read(state["_answers"]), read)
-        scale = fit.model.scale
+        model, n_iter = _refitted(state["_model"], read(state["_answers"]), read)
+        scale = model.scale
         order = scale and scale.in_order(state["classes_"])
-        state |= {"_model": fit.model, "n_iter_": fit.n_iter, "order_": order}
+        state |= {"_model": model, "n_iter_": n_iter, "order_": order}
         if scale and state["order"] is None:  # that of a Categorical
             state["order"] = "auto"
     elif "converged_" in state:  # a DawidSkene, whose reports stay as they were
@@ -37,24 +37,25 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
 
 def _refitted(
     old: dict[str, Any], answers: Answers, read: Callable[[Any], Any]
-) -> Labelling:
+) -> tuple[Pipeline, int]:
     crowd = ShardedAnswers.of(answers)
     with warnings.catch_warnings(action="ignore"):  # they were given at the fit
         groups = Groups.fit(crowd, _group_names(old.get("groups"), answers), None)
     fit = Settings(groups, read(old.get("scale"))).fit(crowd)
-    model, prior = fit.model.model, old["prior"]
+    pipeline = cast("Pipeline", fit.model)
+    model, prior = pipeline.model, old["prior"]
     if prior["weight"]:
         may_overrule = old.get("features_overrule", True)
         features = FeaturePrior(prior["mean_proba"], prior["weight"], may_overrule)
         model = replace(model, features=features)
     # The reports go on describing the stored probabilities.
     found = replace(
-        fit.model.found,
+        pipeline.found,
         doubts=old.get("doubts", ()),
         sharpness=1.0,
         checks_lone_answers=True,
     )
-    return fit._replace(model=replace(fit.model, model=model, found=found))
+    return replace(pipeline, model=model, found=found), fit.n_iter
 
 
 def _group_names(old: dict[str, Any] | None, answers: Answers) -> dict[Any, Any]:

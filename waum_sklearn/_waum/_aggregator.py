@@ -17,8 +17,9 @@ from .._data._frames import FrameLayout
 from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
 from .._label_models._consensus._estimator import Consensus
-from .._label_models._consensus._labelling import Pipeline, Settings
 from .._label_models._dawid_skene import DawidSkene
+from .._label_models._distribution import AnswerDistribution
+from .._label_models._em import LabelMethod, LabelModel
 from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
 from .._networks._batches import Stacked
 from .._networks._copies import copied
@@ -30,7 +31,13 @@ from .._storage._format import public
 from .._utils._messages import warn
 from . import _validation
 from ._auto_alpha import try_alphas
-from ._cross_fit import CrossFitted, Folds, cross_fit, warn_of_overruled_classes
+from ._cross_fit import (
+    CROSS_FITTED,
+    CrossFitted,
+    Folds,
+    cross_fit,
+    warn_of_overruled_classes,
+)
 from ._learners import Learners
 from ._net_params import NetParamsEstimator
 from ._pruning import prune, warn_of_lost_classes
@@ -68,9 +75,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     aggregation : str, default="weighted"
         "weighted" is the paper's vote. "posterior" combines the answers, the
         workers' skill and the features: it is more accurate, its probabilities
-        are calibrated, and it takes about three times as long. "majority" (one-hot),
-        "soft" (the vote shares) and "dawid_skene" (its posterior) are the paper's
-        baselines.
+        are calibrated, and it takes about three times as long. "distribution"
+        estimates from the same how a large crowd would split, which
+        ``predict_proba(X)`` then predicts. "majority" (one-hot), "soft" (the vote
+        shares) and "dawid_skene" (its posterior) are the paper's baselines.
     stacked : bool, default=True
         Whether one network records all the margins. False is the paper's worker-wise
         WAUM: one network per worker, each from the same initial weights.
@@ -114,7 +122,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         Stands in for every network but the one that records the margins: in the folds
         of "posterior", in the choice of `alpha` and in ``predict(X)``. It needs
         `predict_proba`, and learns the hard labels, weighted by their confidence if
-        it takes `sample_weight`.
+        it takes `sample_weight`; under "distribution", the soft labels.
     classes : array-like, default=None
         All the classes, when some may get no answer.
     train_final : bool, default=True
@@ -191,8 +199,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     _numbered: np.ndarray | None = None  # the classes that feature_model_ has as codes
     _checks: Checks | None = None
-    # Beside the soft labels of a published method: `Consensus`, and its posteriors.
-    _consensus: Pipeline | None = None
+    # Beside soft labels that are no posteriors: `Consensus`, and its own.
+    _consensus: LabelModel | None = None
     _beliefs: np.ndarray | None = None
     _has_learned = True  # whether the margins say anything
 
@@ -307,9 +315,12 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             params, self._aligned, X, self._layout, self._seed, scaling
         )
 
-    def _crowd(self, answers: Answers) -> Settings:
+    def _crowd(self, answers: Answers) -> LabelMethod:
         """Check the parameters of `consensus` before any network trains."""
-        return (self.consensus or Consensus()).__settings__(ShardedAnswers.of(answers))
+        model: Consensus | AnswerDistribution = self.consensus or Consensus()
+        if self.aggregation == "distribution":
+            model = AnswerDistribution(model)
+        return model.__settings__(ShardedAnswers.of(answers))
 
     def _score_tasks(self, answers: Answers, X: Features, learners: Learners) -> None:
         """Run the steps that need no `alpha`."""
@@ -363,14 +374,14 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         answers: Answers,
         X: Features,
         learners: Learners,
-        crowd: Settings,
+        crowd: LabelMethod,
     ) -> None:
         """Estimate the workers on the kept tasks, aggregate, and learn the labels."""
         votes, kept = answers.votes, self.kept_
         model = clone(self.initial_dawid_skene_)
         self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
-        if self.aggregation != "posterior":
-            probas = published_labels(self.aggregation, model, answers)
+        if self.aggregation not in CROSS_FITTED:
+            probas = targets = published_labels(self.aggregation, model, answers)
             self._weigh_labels(answers, crowd)
             self._cross_fitted, self.feature_weight_ = None, 0.0
         else:
@@ -380,12 +391,21 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             )
             [probas], self._checks = fit.probas.collect(), fit.checks
             self._cross_fitted = CrossFitted(fit.model, predictors)
-            self._consensus = self._beliefs = None
-            warn_of_overruled_classes(answers, probas)
+            self._consensus = None
+            if fit.beliefs is None:
+                self._beliefs, targets = None, probas
+                warn_of_overruled_classes(answers, probas)
+            else:
+                [self._beliefs], targets = (
+                    fit.beliefs.collect(),
+                    crowd.targets(votes, fit),
+                )
             self.feature_weight_ = fit.model.feature_weight
         self.feature_model_ = None
         if self.train_final:
-            final: Any = learners.final.fit(X, np.flatnonzero(kept), probas, self._seed)
+            final: Any = learners.final.fit(
+                X, np.flatnonzero(kept), targets, self._seed
+            )
             if isinstance(final, Classifier):
                 self.feature_model_, self._numbered = final.estimator, final.numbered
             else:
@@ -393,9 +413,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self.probas_ = self._fill_unanswered(probas, answers, X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
 
-    def _weigh_labels(self, answers: Answers, crowd: Settings) -> None:
+    def _weigh_labels(self, answers: Answers, crowd: LabelMethod) -> None:
         """Find how likely a published method's labels are to be right."""
-        self._consensus, beliefs, checks, _ = crowd.fit(ShardedAnswers.of(answers))
+        self._consensus, beliefs, checks, *_ = crowd.fit(ShardedAnswers.of(answers))
         [self._beliefs], self._checks = beliefs.collect(), checks
         if checks is not None:
             blind = answers.without_truth(checks.tasks)
@@ -628,18 +648,18 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         choice = self._alpha_trial and AlphaChoice(self.alpha_, self.alpha_scores_)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
         confusion = self.dawid_skene_.confusion_matrix
+        is_answered, beliefs = answers.votes.n_answers > 0, probas
+        if self._beliefs is not None:
+            beliefs = np.where(is_answered[:, None], self._beliefs, probas)
         summary = FitSummary(
-            answers, probas, probas, confusion, cut, None, self._checks
+            answers, probas, beliefs, confusion, cut, None, self._checks
         )
         if self._cross_fitted is not None:
             return replace(summary, findings=self._cross_fitted.model.findings())
-        is_answered, by_workers = answers.votes.n_answers > 0, probas.copy()
+        by_workers = probas.copy()
         by_workers[is_answered] = self.initial_dawid_skene_.probas_
-        beliefs = probas
-        if self._beliefs is not None:
-            beliefs = np.where(is_answered[:, None], self._beliefs, probas)
         by_workers = beliefs if self._checks else by_workers
-        return replace(summary, beliefs=beliefs, worker_beliefs=by_workers)
+        return replace(summary, worker_beliefs=by_workers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

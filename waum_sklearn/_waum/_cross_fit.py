@@ -1,4 +1,4 @@
-"""``aggregation="posterior"``: networks and labels improve each other in rounds."""
+"""Label tasks from answers and features, with networks that never saw the task."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -11,12 +11,14 @@ from .._data._answers import Answers
 from .._data._features import Features
 from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._label_models._consensus._labelling import Labelling, Pipeline, Settings
+from .._label_models._em import FeatureLabelModel, Labelling, LabelMethod
 from .._networks._feature_model import FeatureModel, Predictor
 from .._networks._seeding import seeded
 from .._storage._format import stored_as
 from .._utils._messages import cure, some, warn
 
+# The aggregations that hear the features.
+CROSS_FITTED = ("posterior", "distribution")
 # The folds of each round. The last one decides, so its networks see more tasks.
 _N_FOLDS = (5, 5, 5, 5, 10)
 _N_STORED = 5
@@ -27,7 +29,7 @@ _N_STORED = 5
 class CrossFitted:
     """A label model, with the predictors that its features' weight was fitted to."""
 
-    model: Pipeline
+    model: FeatureLabelModel
     predictors: list[Predictor]
 
     def predict(
@@ -65,7 +67,7 @@ class Folds:
 def cross_fit(
     folds: Folds,
     answers: Answers,
-    settings: Settings,
+    settings: LabelMethod,
     seed: int,
     show_bar: bool,
 ) -> tuple[Labelling, list[Predictor]]:
@@ -81,8 +83,7 @@ def cross_fit(
         for n_folds in tqdm(
             _N_FOLDS, "Cross-fitting", unit="round", disable=not show_bar
         ):
-            # Networks learn more from labels that are not hedged.
-            labels = fit.model.found.sharpened(fit.probas.collect()[0])
+            labels = settings.targets(votes, fit)
             parts = deal(votes, folds.kept, labels.argmax(axis=1), n_folds, rng)
             results = parallel(
                 delayed(folds.predict)(labels, part, int(rng.integers(2**31)))
@@ -100,8 +101,8 @@ def cross_fit(
                     "more tasks."
                 )
                 return settings.fit(crowd), []
-            if not fit.model.found.checks_lone_answers:
-                break  # the labels stay the answers, so the networks would too
+            if not settings.gains_from_rounds(fit):
+                break
     predictors = [predictor for predictor, _ in results[:_N_STORED]]
     return settings.fit(crowd, Shards([proba])), predictors
 

@@ -16,6 +16,7 @@ from .._networks._feature_model import Classifier, FeatureModel
 from .._networks._network import Network
 from .._networks._settings import check_succession
 from .._utils._devices import checked_device
+from ._cross_fit import CROSS_FITTED
 from ._net_params import merged_settings
 from ._scores import Scorer
 
@@ -42,10 +43,10 @@ class Learners:
     ) -> "Learners":
         """Check the settings of every model to come. `scaling` is of all of `X`."""
         answers, device = aligned.answers, checked_device(params["device"])
-        is_posterior = params["aggregation"] == "posterior"
+        is_cross_fitted = params["aggregation"] in CROSS_FITTED
         settings = later = merged_settings(params, final=False)
         learns_labels = params["train_final"] or params["alpha"] == "auto"
-        if params["feature_model"] is None and (learns_labels or is_posterior):
+        if params["feature_model"] is None and (learns_labels or is_cross_fitted):
             later = merged_settings(params, final=True)
             check_succession(settings, later)
         if params["module"] is not None:
@@ -63,10 +64,15 @@ class Learners:
         scorer = Scorer(network, **own)
         if params["feature_model"] is not None:
             model = Classifier(params["feature_model"], answers.classes, layout)
-            return cls(scorer, model, model, model, device)
+            own_kind = replace(
+                model, learns_shares=params["aggregation"] == "distribution"
+            )
+            return cls(scorer, own_kind, model, own_kind, device)
         if all(later[name] == settings[name] for name in ("lr", "optimizer")):
             later = later | {"lr": network.settings["lr"]}
-        final = Network(later, Stage.POSTERIOR if is_posterior else Stage.VOTE, *shared)
+        final = Network(
+            later, Stage.POSTERIOR if is_cross_fitted else Stage.VOTE, *shared
+        )
         if later["lr"] == "auto":
             X, answered = aligned.one_row_per_task(X), np.flatnonzero(votes.n_answers)
             final = final.with_rate(SoftLabelled(X, answered, votes.shares()), seed)

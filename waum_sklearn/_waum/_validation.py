@@ -199,7 +199,9 @@ _RULES = {
         f"{SHARE.expected} or 'auto'",
     ),
     "prune_by": one_of("auto", "global", "class"),
-    "aggregation": one_of("weighted", "posterior", "majority", "soft", "dawid_skene"),
+    "aggregation": one_of(
+        "weighted", "posterior", "distribution", "majority", "soft", "dawid_skene"
+    ),
     "n_jobs": Rule(
         lambda v: isinstance(v, Integral) and v != 0, "an integer other than 0"
     ).or_none(),

@@ -1,25 +1,22 @@
 """The `Consensus` estimator."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 from pandas.api.types import is_hashable, is_list_like
 
-from ..._data._gold import with_truth
-from ..._data._proba import match_proba
-from ..._data._shards import ShardedAnswers, Shards
+from ..._data._shards import ShardedAnswers
 from ..._storage._format import public
-from ..._utils._messages import warn
 from ..._utils._parameters import Rule, check_rules
-from .._base import LabelEstimator, to_shards
+from .._base import FeatureLabelEstimator
 from ._groups import Groups
 from ._labelling import Settings
 from ._order import ORDER, find_scale
 
 
 @public
-class Consensus(LabelEstimator):
+class Consensus(FeatureLabelEstimator):
     """Estimate true labels from answers, with as much structure as they support.
 
     The labels start from the vote, and leave it only as far as the workers are shown
@@ -81,122 +78,14 @@ class Consensus(LabelEstimator):
         self.groups = groups
         self.reference = reference
 
-    def fit(
-        self,
-        answers: Any,
-        proba: pd.DataFrame | None = None,
-        *,
-        gold: Any = None,
-        audit: Any = None,
-    ) -> Self:
-        """Estimate the workers and the tasks' classes.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            A DataFrame with the columns `task`, `worker` and `label`, a tuple of
-            three such arrays, ``{task: {worker: label}}``, or a `CrowdLabels`.
-            With a Dask DataFrame, the results per task stay on the cluster, and
-            `tasks_`, `probas_` and `labels_` are collected when they are read.
-        proba : DataFrame, default=None
-            Any model's out-of-fold probabilities, indexed by task, with one column
-            per class. Their weight is fitted. Beside answers in a Dask DataFrame, it
-            may be one too.
-        gold, audit : Series or dict, default=None
-            True labels, as in `CrowdLabels`, for answers that come in another form.
-
-        Returns
-        -------
-        self : Consensus
-            The fitted estimator.
-        """
-        answers = with_truth(to_shards(answers), gold, audit)
-        answers.roster.require_fittable()
-        settings = self.__settings__(answers)
-        matched = None if proba is None else match_proba(proba, answers)
-        model, probas, checks, n_iter = settings.fit(answers, matched)
-        self._keep(answers, model, probas, checks)
-        self._saw_proba, self.n_iter_ = proba is not None, n_iter
-        self.order_ = settings.scale and settings.scale.in_order(self.classes_)
-        for doubt in model.found.doubts:
-            warn(doubt)
-        if proba is not None and model.feature_weight == 0:
-            warn(
-                "proba carries no signal about the answers beyond their own labels, so "
-                "the labels come from the answers alone. Check that its index and "
-                "columns name the right tasks and classes, and that it is out of fold."
-            )
-        return self
-
     def __settings__(self, answers: ShardedAnswers) -> Settings:
         """Check the parameters, and apply them to the `answers`."""
         check_rules(self.get_params(), _RULES)
         groups = Groups.fit(answers, self.groups, self.reference)
         return Settings(groups, find_scale(self.order, answers))
 
-    def fit_predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Fit, and give the hard labels.
-
-        Parameters
-        ----------
-        answers, proba
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
-            indexed by task.
-        """
-        self.fit(answers, proba)
-        return self._fitted_labels()
-
-    def predict_proba(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Give the soft labels of a later batch, with the fitted workers.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            As in `fit`. An unknown worker counts as an average one, with a warning.
-        proba : DataFrame, default=None
-            The probabilities of these tasks, from the model that `fit` heard.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks, n_classes)
-            One row per task: by sorted id for a long table, in its own order for a
-            `CrowdLabels`. A Dask DataFrame gives a Dask DataFrame, indexed by task,
-            with a column per class.
-        """
-        batch = self._later_batch(answers)
-        return batch.soft_labels(self._posteriors(batch, self._match(proba, batch)))
-
-    def predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Give the hard labels of a later batch, with the fitted workers.
-
-        Parameters
-        ----------
-        answers, proba
-            As in `predict_proba`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The most probable classes; on a tie, the first in `classes_`. A Dask
-            DataFrame gives a Dask Series, indexed by task.
-        """
-        batch = self._later_batch(answers)
-        return batch.hard_labels(self._posteriors(batch, self._match(proba, batch)))
-
-    def _match(self, proba: Any, batch: ShardedAnswers) -> Shards | None:
-        if proba is None:
-            return None
-        if not self._saw_proba:
-            raise ValueError(
-                "fit received no proba, so what it is worth is unknown. Fit with the "
-                "same model's out-of-fold probabilities, or leave it out here."
-            )
-        return match_proba(proba, batch)
+    def _set_attributes(self, settings: Any) -> None:
+        self.order_ = settings.scale and settings.scale.in_order(self.classes_)
 
 
 _RULES = {

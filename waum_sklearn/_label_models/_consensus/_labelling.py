@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from operator import getitem
-from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -14,6 +13,7 @@ from ..._reports._diagnostics import Checks
 from ..._reports._summary import Findings
 from ..._storage._format import stored_as
 from .._correction import Correction, Seen, fit_correction
+from .._em import Labelling
 from ._fit import fit_consensus
 from ._groups import Groups, Roles, WeightedVotes
 from ._likelihoods import ConfusionMatrices
@@ -72,18 +72,9 @@ class Pipeline:
         return self.model.features.weight if self.model.features else 0.0
 
 
-class Labelling(NamedTuple):
-    """A fitted pipeline, with its results."""
-
-    model: Pipeline
-    probas: Shards
-    checks: Checks | None
-    n_iter: int
-
-
 @dataclass(frozen=True, eq=False)
 class Settings:
-    """The parameters of `Consensus`, once checked against the answers."""
+    """The `LabelMethod` of `Consensus`."""
 
     groups: Groups
     scale: Scale | None
@@ -114,6 +105,14 @@ class Settings:
         counts = heard.total(_count, probas, model.found)
         model = replace(model, observed=ConfusionMatrices(counts, 1.0))
         return Labelling(model, probas, checks, fit.n_iter)
+
+    def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
+        """Sharpen the posteriors: networks learn less from labels that are hedged."""
+        return fit.model.findings().sharpened(fit.probas.collect()[0])
+
+    def gains_from_rounds(self, fit: Labelling) -> bool:
+        """Say no if the labels stay the answers, since the networks would too."""
+        return fit.model.findings().checks_lone_answers
 
 
 def _count(heard: WeightedVotes, probas: np.ndarray, found: Findings) -> object:
