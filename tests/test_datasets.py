@@ -1,9 +1,18 @@
+import hashlib
+import json
+import re
+import shutil
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from threading import Thread
+from urllib.error import URLError
+
 import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from waum_sklearn.datasets import make_crowd
+from waum_sklearn.datasets import _real, fetch_crowd, make_crowd
 
 TRUTH = np.arange(4_000) % 4
 
@@ -52,3 +61,98 @@ def test_difficulty_turns_answers_into_guesses():
 def test_parameter_out_of_range(params):
     with pytest.raises(ValueError, match=f"'{next(iter(params))}' parameter must be"):
         make_crowd(TRUTH, **params)
+
+
+@pytest.fixture
+def served(shared, tmp_path, monkeypatch):
+    """Serve a copy of the sources on loopback, in place of their own addresses."""
+    root = shutil.copytree(
+        shared / "sources", tmp_path / "served", copy_function=shutil.copyfile
+    )
+    # The music answers are those of the source, with other ids for the workers.
+    music = (shared / "exports" / "mturk_music_trimmed_columns.csv").read_bytes()
+    (root / "music").chmod(0o700)
+    (root / "music" / "mturk_answers.csv").write_bytes(music)
+    hashes = _real._SOURCES["music"]["sha256"]
+    monkeypatch.setitem(hashes, "mturk_answers.csv", hashlib.sha256(music).hexdigest())
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "home"))
+    handler = partial(SimpleHTTPRequestHandler, directory=root)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        for name, source in _real._SOURCES.items():
+            folder = f"http://127.0.0.1:{server.server_port}/{name}"
+            monkeypatch.setitem(source, "folder", folder)
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield root
+        server.shutdown()
+
+
+def test_the_addresses_and_hashes_are_those_of_the_sources(shared):
+    assert json.loads((shared / "sources" / "sources.json").read_bytes()) == {
+        name: {
+            file: {"url": f"{source['folder']}/{file}", "sha256": sha256}
+            for file, sha256 in source["sha256"].items()
+        }
+        for name, source in _real._SOURCES.items()
+    }
+
+
+def share_of_right_answers(answers, truth):
+    return answers.join(truth, truth.index.names).dropna().eval("label == truth").mean()
+
+
+@pytest.mark.parametrize("name", _real._SOURCES)
+def test_a_fetched_crowd_is_the_one_that_we_measure_on(served, shared, name):
+    crowd = fetch_crowd(name)
+    answers = pd.read_csv(shared / "data" / name / "answers.csv")
+    tasks = pd.read_csv(shared / "data" / name / "tasks.csv")
+    truth = tasks.set_index(crowd.truth.index.names)["truth"]
+    assert list(crowd.answers) == list(answers)
+    assert crowd.answers.nunique().equals(answers.nunique())
+    assert share_of_right_answers(crowd.answers, crowd.truth) == pytest.approx(
+        share_of_right_answers(answers, truth)
+    )
+    sizes = [*answers[["task", "worker"]].nunique(), len(answers)]
+    assert re.search(
+        " +".join([f'"{name}"', *(f"{n:,}" for n in sizes)]), fetch_crowd.__doc__
+    )
+    assert "Labelled by" in crowd.DESCR
+
+
+def test_music_has_features(served, load_set):
+    music, (tasks, X, _) = fetch_crowd("music"), load_set("music")
+    assert music.X.index.equals(music.truth.index)
+    assert music.X_test.shape == (300, 124)
+    assert music.y_test.to_dict() == tasks["truth"][tasks["split"] == "test"].to_dict()
+    np.testing.assert_allclose(music.X, X.loc[music.X.index], rtol=1e-5)
+
+
+def test_files_are_downloaded_once(served, tmp_path, capsys):
+    first = fetch_crowd("dog", data_home=tmp_path / "own")
+    assert capsys.readouterr().err.count("GET") == 2
+    assert_frame_equal(
+        fetch_crowd("dog", data_home=tmp_path / "own").answers, first.answers
+    )
+    assert capsys.readouterr().err == ""
+    assert not (tmp_path / "home").exists()
+
+
+def test_a_changed_file_is_refused(served, tmp_path):
+    (served / "dog" / "label.csv").write_text("item,worker,label\n0,0,1\n")
+    with pytest.raises(OSError, match="SHA256"):
+        fetch_crowd("dog")
+    assert not list((tmp_path / "home" / "waum" / "dog").iterdir())
+
+
+def test_a_failed_download_says_where_to_put_the_file(served, monkeypatch):
+    def fail(*args):
+        raise URLError("no network")
+
+    monkeypatch.setattr(_real, "fetch_file", fail)
+    with pytest.raises(URLError, match=r"save http.*/dog/label.csv in .*dog"):
+        fetch_crowd("dog")
+
+
+def test_an_unknown_crowd_lists_the_known_ones():
+    with pytest.raises(ValueError, match="bluebirds.*zencrowd_us"):
+        fetch_crowd("labelme")

@@ -1,6 +1,8 @@
 """The values of the WAUM authors' library, and of Dawid and Skene's own example."""
 
 import json
+from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,25 +16,49 @@ from waum_sklearn import DawidSkene, WAUMAggregator
 pytestmark = pytest.mark.filterwarnings("ignore:Dawid-Skene did not converge")
 
 
+def fit_as_peerannot(X, answers, **params):
+    return WAUMAggregator(
+        zero_linear(X.shape[1], answers["label"].nunique()),
+        optimizer=torch.optim.SGD,
+        lr=0.1,
+        max_epochs=20,
+        shuffle=False,
+        dawid_skene=DawidSkene(max_iter=5, tol=0, smoothing=0),
+        **{"batch_size": -1} | params,
+    ).fit(X, answers)
+
+
+@pytest.mark.parametrize(
+    ("column", "params"),
+    [
+        ("yang", {}),
+        ("yang", {"batch_by": "answer"}),
+        ("pleiss", {"margin": "pleiss"}),
+        ("top2", {"top_k": 2}),
+        ("batch16", {"batch_size": 16, "batch_by": "answer"}),
+    ],
+)
+def test_a_simulated_crowd(column, params):
+    folder = Path(__file__).parent / "by_peerannot"
+    tasks = pd.read_csv(folder / "tasks.csv", index_col="task")
+    answers = pd.read_csv(folder / "answers.csv")
+    X, y = tasks.filter(like="x").astype("float32"), answers.iloc[:, :3]
+    est = fit_as_peerannot(X, y, alpha=0.1, prune_by="global", **params)
+    assert_allclose(est.waum_, tasks[column], atol=1e-5, rtol=0)
+    if column == "yang":
+        assert_allclose(est.answer_report(), answers, atol=1e-5, rtol=0)
+        assert_array_equal(est.pruned_, tasks["pruned"])
+        soft = tasks.filter(like="proba")[est.kept_]
+        assert_allclose(est.probas_[est.kept_], soft, atol=1e-6, rtol=0)
+
+
 @pytest.fixture(scope="module")
 def fit_music(load_set):
     tasks, X, answers = load_set("music")
     X = X[tasks["split"] == "train"].astype("float64")
     X = ((X - X.mean()) / X.std(ddof=0)).astype("float32")
 
-    def fit(**params):
-        return WAUMAggregator(
-            zero_linear(124, 10),
-            optimizer=torch.optim.SGD,
-            lr=0.1,
-            max_epochs=20,
-            shuffle=False,
-            alpha=0.05,
-            dawid_skene=DawidSkene(max_iter=5, tol=0, smoothing=0),
-            **{"batch_size": -1} | params,
-        ).fit(X, answers)
-
-    return fit
+    return partial(fit_as_peerannot, X, answers, alpha=0.05)
 
 
 @pytest.fixture(scope="module", params=["task", "answer"])

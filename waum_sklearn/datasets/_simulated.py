@@ -8,9 +8,7 @@ import pandas as pd
 from sklearn.utils import check_random_state, column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
-from ._utils._parameters import COUNT, is_count, is_in_range, require
-
-__all__ = ["make_crowd"]
+from .._utils._parameters import COUNT, is_count, is_in_range, require
 
 # The range of the chance that a worker of each kind knows an easy task's class.
 _SKILL = {
