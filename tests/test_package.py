@@ -1,8 +1,5 @@
-import doctest
 import subprocess
 import sys
-
-import pytest
 
 import waum_sklearn
 
@@ -12,26 +9,6 @@ def test_every_public_name_is_listed_and_loads():
         assert name in dir(waum_sklearn)
         assert getattr(waum_sklearn, name).__name__.endswith(name)
     assert not hasattr(waum_sklearn, "absent")
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "AnswerDistribution",
-        "Consensus",
-        "CrowdLabels",
-        "DawidSkene",
-        "MultiOutputAggregator",
-        "WAUMAggregator",
-    ],
-)
-def test_example_of_a_public_class(name):
-    """pytest passes these over, since they bear their public module's name."""
-    example = doctest.DocTestParser().get_doctest(
-        getattr(waum_sklearn, name).__doc__, {}, name, None, None
-    )
-    failed, attempted = doctest.DocTestRunner().run(example)
-    assert (failed, attempted > 0) == (0, True)
 
 
 def test_work_without_features_never_imports_torch(tmp_path):

@@ -9,6 +9,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.feature_selection import SelectKBest
 
 from waum_sklearn import CrowdLabels, DawidSkene, read_answers
+from waum_sklearn._data._missing import missing_marks
 from waum_sklearn.metrics import krippendorff_alpha
 
 ANSWERS = table(
@@ -101,6 +102,22 @@ def test_from_wide_doubts_a_class_like_a_missing_answer(mark):
     with pytest.warns(UserWarning, match=f"give missing={mark}"):
         CrowdLabels.from_wide(wide)
     assert len(CrowdLabels.from_wide(wide, missing=np.nan).classes) == 3
+
+
+@pytest.mark.parametrize(
+    ("classes", "marks"),
+    [
+        ([-100, -99, -40, -9, -1, 0, 100], []),
+        ([-999, -100, -99, -40, 0, 100], [-999]),
+        ([-9, -4, 0, 9], []),
+        ([-9, -8, 1, 5], [-9]),
+        ([-99, -98, 0, 100], [-99]),
+        ([-99, 0, 100], [-99]),
+        ([-9, -2, -1, 0, 2], [-9]),
+    ],
+)
+def test_a_number_within_a_scale_is_no_mark_for_a_missing_answer(classes, marks):
+    assert missing_marks(np.array(classes)) == marks
 
 
 def test_from_wide_takes_minus_one_beside_one_for_a_class():

@@ -20,8 +20,7 @@ from .._data._table import (
 from .._data._votes import Votes
 from .._utils._messages import some, warn
 from ._answers import DaskAnswers
-from ._shards import DaskShards
-from ._shuffle import shard_of, shuffle
+from ._shards import DaskShards, shard_of, shuffle
 
 _SHARD_ANSWERS = 2**21
 _SHARD_VALUES = 2**24  # answers x classes
@@ -78,7 +77,7 @@ class _Survey(NamedTuple):
     id_types: list[tuple[Any, Any]]
 
     def checked_roster(self) -> Answers:
-        """Run the checks, and give made-up answers with every worker and class."""
+        """Run the checks, and give placeholder answers with every worker and class."""
         self.gaps.report()
         if self.errors:
             raise self.errors[0]

@@ -13,23 +13,26 @@ from ._table import is_dask_frame, is_long_table, to_frame
 # In the attrs of a long table: that its maker has looked for marks already.
 MARKS_CHECKED = "waum_marks_checked"
 
+_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 _NO_ANSWER = re.compile(r"(?i:n/?a|nan|null|<na>|\\n)|\?|\.|-+|[-\u2212](1|9+)(\.0)?")
 
 
 def like_missing(classes: Collection[str]) -> list[str]:
     """List the classes that other programs write for no answer."""
-    negative = [name for name in classes if re.fullmatch(r"-[\d.]+", name)]
-    # On a scale from -2 to 2, or beside 1 alone, -1 is an answer.
-    is_scale = any(not _NO_ANSWER.fullmatch(name) for name in negative) or (
-        {name.removesuffix(".0").lstrip("+") for name in classes} == {"-1", "1"}
-    )
-    return [
-        name
-        for name in classes
-        if _NO_ANSWER.fullmatch(name)
-        and not (is_scale and name.removesuffix(".0") == "-1")
-        and not (name == "-" and "+" in classes)
-    ]
+    numbers = {name: float(name) for name in classes if _NUMBER.fullmatch(name)}
+    others = [numbers[name] for name in numbers if not _NO_ANSWER.fullmatch(name)]
+    negative = [number for number in others if number < 0]
+
+    def is_answer(name: str) -> bool:
+        if name not in numbers:
+            return name == "-" and "+" in classes
+        if (mark := numbers[name]) == -1:  # on a scale from -2 to 2, or beside 1 alone
+            return bool(negative) or {*map(numbers.get, classes)} == {-1, 1}
+        # A scale from -100 to 100 has -99. Codes such as -9 and -8 stand apart from it.
+        is_spread = any(not 0.5 <= number / mark <= 2 for number in negative)
+        return is_spread and -mark <= max(numbers.values())
+
+    return [n for n in classes if _NO_ANSWER.fullmatch(n) and not is_answer(n)]
 
 
 def missing_marks(classes: np.ndarray) -> list[Any]:

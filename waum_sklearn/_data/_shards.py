@@ -92,7 +92,7 @@ class ShardedAnswers:
 
     in_memory: ClassVar[bool] = True
 
-    roster: Answers  # has every worker and class; its own answers may be made up
+    roster: Answers  # has every worker and class; its own answers may be placeholders
     shards: Shards  # of `Answers`, which all have the roster's workers and classes
 
     @classmethod

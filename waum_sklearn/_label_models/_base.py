@@ -1,53 +1,26 @@
 """What the estimators that need only answers have in common."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
+from .._dask._mixin import ShardedResultsMixin, to_shards
 from .._data._answers import Answers
-from .._data._crowd_labels import to_answers
 from .._data._gold import with_truth
-from .._data._missing import report_missing_marks
 from .._data._proba import match_proba
 from .._data._shards import ShardedAnswers, Shards
-from .._data._table import is_dask_frame
 from .._reports._diagnostics import Checks
-from .._reports._summary import FitSummary, ReportsMixin
-from .._storage._format import Stored
+from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 from ._em import LabelMethod, LabelModel
 
-if TYPE_CHECKING:
-    from .._dask._answers import DaskAnswers
-    from .._dask._fit import DaskFit
 
-_PER_TASK = ("_answers", "tasks_", "probas_", "labels_", "_beliefs")
-
-
-def to_shards(answers: Any, classes: np.ndarray | None = None) -> ShardedAnswers:
-    """Encode answers in any form against `classes`; by default their own."""
-    if is_dask_frame(answers):
-        from .._dask._encode import encode
-
-        sharded: ShardedAnswers = encode(answers, classes)
-    elif classes is None:
-        sharded = ShardedAnswers.of(to_answers(answers))
-    else:
-        sharded = ShardedAnswers.of(to_answers(answers).with_classes(classes))
-    if classes is None:
-        report_missing_marks(answers, sharded.roster.classes)
-    return sharded
-
-
-class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
+class LabelEstimator(ShardedResultsMixin, BaseEstimator):
     """Holds a fitted `LabelModel`, with its results under the user's own ids."""
-
-    _dask_fit: "DaskFit | None" = None
-    _checks: Checks | None = None
 
     def _keep(
         self,
@@ -59,51 +32,10 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
     ) -> None:
         """Replace the last fit, once a cluster has no more work in which to fail."""
         warn_of_collapse(answers, beliefs or probas)
-        for name in (*_PER_TASK, "_dask_fit"):
-            self.__dict__.pop(name, None)
-        self._model, self._checks, roster = model, checks, answers.roster
-        self.workers_ = roster.workers.to_numpy(copy=True)
-        self.classes_ = roster.classes.copy()
-        if answers.in_memory:
-            self._answers, self.tasks_ = roster, roster.tasks.to_numpy(copy=True)
-            self.probas_ = answers.soft_labels(probas)
-            self.labels_ = answers.hard_labels(probas)
-            self._beliefs = beliefs and answers.soft_labels(beliefs)
-        else:
-            from .._dask._fit import DaskFit
-
-            on_cluster = cast("DaskAnswers", answers)
-            self._dask_fit = DaskFit(
-                on_cluster, probas, beliefs, model.findings(), checks
-            )
-
-    def __getattr__(self, name: str) -> Any:
-        """Collect from a cluster a result that a fit in memory would have set."""
-        # Properties would be read by dir(), and so by each display in a notebook.
-        if name in _PER_TASK and self._dask_fit:
-            setattr(self, name, self._dask_fit.collect(name))
-        return object.__getattribute__(self, name)
-
-    def _fitted_labels(self) -> Any:
-        fit = self._dask_fit
-        return fit.answers.hard_labels(fit.probas) if fit else self.labels_.copy()
-
-    def __getstate__(self) -> dict[str, Any]:
-        if self._dask_fit is None:
-            return super().__getstate__()
-        for name in _PER_TASK:  # a pickle must open without the cluster
-            getattr(self, name)
-        state = super().__getstate__()
-        del state["_dask_fit"]
-        return state
-
-    def _tables(self) -> Any:
-        return self._dask_fit or super()._tables()
-
-    @property
-    def _workers(self) -> pd.Index:
-        fit = self._dask_fit
-        return (fit.answers.roster if fit else self._answers).workers
+        self._model, self._checks = model, checks
+        self.workers_ = answers.roster.workers.to_numpy(copy=True)
+        self.classes_ = answers.roster.classes.copy()
+        self._keep_results(answers, probas, beliefs, model.findings(), checks)
 
     def _later_batch(self, answers: Any) -> ShardedAnswers:
         check_is_fitted(self)
@@ -142,11 +74,10 @@ class LabelEstimator(Stored, ReportsMixin, BaseEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         probas, findings = self.probas_, self._model.findings()
-        beliefs = getattr(self, "_beliefs", None)
         return FitSummary(
             self._answers,
             probas,
-            probas if beliefs is None else beliefs,
+            probas if self._beliefs is None else self._beliefs,
             self.confusion_matrix,
             None,
             findings,

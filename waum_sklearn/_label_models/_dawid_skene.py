@@ -8,12 +8,13 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
+from .._dask._mixin import to_shards
 from .._data._shards import ShardedAnswers
 from .._reports._summary import FitSummary
 from .._storage._format import public
 from .._utils._messages import warn
 from .._utils._parameters import COUNT, NON_NEGATIVE
-from ._base import LabelEstimator, to_shards
+from ._base import LabelEstimator
 from ._consensus._estimator import Consensus
 from ._dawid_skene_em import DawidSkeneModel, fit_dawid_skene
 

@@ -23,7 +23,7 @@ class DawidSkeneModel:
 
     class_prior: np.ndarray
     matrices: Matrices
-    checks_unvoted: bool = False  # not the textbook model, nor one from format 1
+    checks_unvoted: bool  # which the textbook model does not
 
     def predict(
         self,
@@ -129,7 +129,7 @@ class _Steps:
         if self.targets is None:
             self.targets = Shrinkage.from_counts(counts, smoothing), by_class / n_tasks
         shrinkage, vote_shares = self.targets
-        # Without made-up tasks, a class with few votes would dwindle to nothing.
+        # Without pseudo-counts, a class with few votes would dwindle to nothing.
         prior = (by_class + smoothing * vote_shares) / (n_tasks + smoothing)
         return DawidSkeneModel(prior, Matrices(counts, shrinkage), smoothing > 0)
 

@@ -13,7 +13,7 @@ from .._utils._arrays import row_blocks
 
 
 class LabelModel(Protocol):
-    """A fitted account of how the workers answer."""
+    """A fitted model of how the workers answer."""
 
     def predict(
         self,

@@ -91,7 +91,8 @@ def to_format_2(state: dict[str, Any], parameters: list[str]) -> dict[str, Any]:
 def _converted(value: Any) -> Any:
     if not isinstance(value, _OldPart):
         return value
-    return {"__part__": value.tag} | {
+    added = {"checks_unvoted": False} if value.tag == "dawid_skene" else {}
+    return {"__part__": value.tag, **added} | {
         _RENAMED.get(name, name): _converted(field)
         for name, field in vars(value).items()
         if name not in _CACHED

@@ -32,6 +32,11 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
             state["order"] = "auto"
     elif "converged_" in state:  # a DawidSkene, whose reports stay as they were
         state["_is_corrected"] = False
+    if "_model" in state:
+        return dict.fromkeys(["_checks", "_beliefs"]) | state
+    if "_aligned" in state:  # a fitted WAUMAggregator
+        added = dict.fromkeys(["_checks", "_beliefs", "_consensus", "_numbered"])
+        return added | {"_has_learned": True, "_stray_classes": []} | state
     return state
 
 

@@ -197,12 +197,11 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     ((150, 3), 8)
     """
 
-    _numbered: np.ndarray | None = None  # the classes that feature_model_ has as codes
-    _checks: Checks | None = None
+    _numbered: np.ndarray | None  # the classes that feature_model_ has as codes
+    _checks: Checks | None
     # Beside soft labels that are no posteriors: `Consensus`, and its own.
-    _consensus: LabelModel | None = None
-    _beliefs: np.ndarray | None = None
-    _has_learned = True  # whether the margins say anything
+    _consensus: LabelModel | None
+    _beliefs: np.ndarray | None
 
     __metadata_request__predict: ClassVar = {"answers": True}
     __metadata_request__predict_proba: ClassVar = {"answers": True}
@@ -499,7 +498,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         """
         probas = self._predict_proba(X, answers)
         if X is not None and answers is None:
-            warn_of_stray_classes(getattr(self, "_stray_classes", []))
+            warn_of_stray_classes(self._stray_classes)
         return probas
 
     def _predict_proba(self, X: Any, answers: Any) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ..._data._counts import Pairs
+from ..._data._gold import misspelt
 from ..._data._shards import ShardedAnswers
 from ..._data._table import ANONYMOUS
 from ..._data._votes import Votes
@@ -162,8 +163,7 @@ def _check_names(named: list[Hashable], workers: pd.Index, parameter: str) -> No
             f"{parameter} names the workers {some(named)}, and none of them has "
             f"answered. Use the ids in the answers: {some(workers)}."
         )
-    spelled = {str(worker).strip().casefold() for worker in workers[~is_named]}
-    if typos := [w for w in named if str(w).strip().casefold() in spelled]:
+    if typos := list(misspelt(named, workers[~is_named])):
         warn(
             f"{parameter} names {some(typos)}, which are spelled or typed otherwise in "
             "the answers. They count as ordinary workers until you correct that."
