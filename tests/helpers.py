@@ -1,3 +1,6 @@
+import io
+import pickle
+
 import pandas as pd
 import pytest
 import torch
@@ -33,3 +36,18 @@ def assert_same_fit(actual, expected, atol=1e-5):
     assert_allclose(actual.waum_, expected.waum_, atol=atol, rtol=0)
     assert_array_equal(actual.pruned_, expected.pruned_)
     assert_allclose(actual.probas_, expected.probas_, atol=atol, rtol=0)
+
+
+def reload_with_names(value):
+    """Give a pickled copy of `value`, and the classes and functions that it named."""
+
+    class Listing(pickle.Unpickler):
+        def find_class(self, module, name):
+            if (module, name) == ("pkgutil", "resolve_name"):
+                return lambda path: self.find_class(*path.split(":"))
+            names.add(f"{module}.{name}")
+            return super().find_class(module, name)
+
+    names = set()
+    copy = Listing(io.BytesIO(pickle.dumps(value))).load()
+    return copy, names - {"copyreg._reconstructor", "builtins.object"}

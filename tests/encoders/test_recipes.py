@@ -1,6 +1,5 @@
 """Each kind of model gives the vectors that its authors intend, and keeps them."""
 
-import io
 import json
 import pickle
 import shutil
@@ -9,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 import transformers
+from helpers import reload_with_names
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import Image
 from sentence_transformers import SentenceTransformer
@@ -157,18 +157,14 @@ def test_thin_image_is_refused(tmp_path):
     ],
 )
 def test_stored_encoder_is_builtins_and_needs_no_folder(tmp_path, kind, save, capfd):
-    class Listing(pickle.Unpickler):
-        def find_class(self, module, name):
-            assert module == "waum_sklearn.encoders"
-            return super().find_class(module, name)
-
     X = [*TEXTS, "good bad " * 400] if kind is TextEncoder else [save_png(tmp_path)]
     encoder = kind(str(save(tmp_path / "folder"))).fit()
     expected, state = encoder.transform(X), torch.get_rng_state()
     shutil.rmtree(tmp_path / "folder")
     capfd.readouterr()
     for _ in range(2):
-        encoder = Listing(io.BytesIO(pickle.dumps(encoder))).load()
+        encoder, names = reload_with_names(encoder)
+        assert names == {f"waum_sklearn.encoders.{kind.__name__}"}
         assert_array_equal(encoder.transform(X), expected)
     assert torch.equal(torch.get_rng_state(), state)
     assert capfd.readouterr() == ("", "")

@@ -2,7 +2,6 @@
 
 import copy
 import inspect
-import io
 import json
 import pickle
 import subprocess
@@ -14,7 +13,7 @@ import pandas as pd
 import pytest
 import torch
 from dateutil.tz import tzoffset
-from helpers import assert_same_fit, quick
+from helpers import assert_same_fit, quick, reload_with_names
 from numpy.testing import assert_allclose
 from own_parts import TwoLayers
 from sklearn.base import clone
@@ -114,20 +113,8 @@ def test_stored_unfitted_estimator(load, version):
 
 
 def names_in(value):
-    class Listing(pickle.Unpickler):
-        def find_class(self, module, name):
-            if (module, name) == ("pkgutil", "resolve_name"):
-                return lambda path: self.find_class(*path.split(":"))
-            names.add(f"{module}.{name}")
-            return super().find_class(module, name)
-
-    names = set()
-    Listing(io.BytesIO(pickle.dumps(value))).load()
-    return {
-        name
-        for name in names
-        if not name.startswith(("numpy.", "builtins.", "copyreg."))
-    }
+    _, names = reload_with_names(value)
+    return {name for name in names if not name.startswith(("numpy.", "builtins."))}
 
 
 @pytest.mark.parametrize("aggregation", ["weighted", "posterior"])

@@ -56,7 +56,7 @@ class ShardedResultsMixin(Stored, ReportsMixin):
             self.tasks_ = answers.roster.tasks.to_numpy(copy=True)
             self.probas_ = answers.soft_labels(probas)
             self.labels_ = answers.hard_labels(probas)
-            self._beliefs = beliefs and answers.soft_labels(beliefs)
+            self._beliefs = answers.soft_labels(beliefs) if beliefs else None
         else:
             from ._answers import DaskFit
 

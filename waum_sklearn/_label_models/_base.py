@@ -10,8 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._dask._mixin import ShardedResultsMixin, to_shards
 from .._data._answers import Answers
-from .._data._gold import with_truth
-from .._data._proba import match_proba
+from .._data._gold import match_proba, with_truth
 from .._data._shards import ShardedAnswers, Shards
 from .._reports._diagnostics import Checks
 from .._reports._summary import FitSummary

@@ -14,8 +14,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from .._data._answers import find_classes
-from .._data._features import Features, n_values, rows_within
-from .._data._frames import FrameLayout
+from .._data._features import Features, FrameLayout, n_values, rows_within
 from .._storage._format import stored_as
 from .._utils._arrays import row_blocks
 from .._utils._messages import some

@@ -15,8 +15,8 @@ from torch.utils.data import DataLoader, Dataset, IterableDataset, StackDataset,
 
 from .._data._features import Features, LazyRows, n_values, refuse_non_finite
 from .._utils._arrays import row_blocks
+from .._utils._devices import seeded
 from .._utils._messages import some
-from ._seeding import seeded
 
 # One tensor, or several that the module takes as keywords.
 Input: TypeAlias = torch.Tensor | dict[str, torch.Tensor]

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 from skorch.callbacks import Callback
 
+from .._utils._devices import seeded
 from ._batches import Batch
 from ._net import has_batch_norm
-from ._seeding import seeded
 
 USUAL_RATE = 0.003
 # The departure from a straight line, as a share of the change. Small networks are under

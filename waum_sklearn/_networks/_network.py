@@ -8,6 +8,7 @@ import torch
 
 from .._data._features import Features, Scaling
 from .._storage._format import register_part
+from .._utils._devices import seeded
 from ._batches import SoftLabelled, Stacked
 from ._callbacks import EpochBar, EpochLoss, RequireLogits, ZeroVanishing
 from ._copies import copied
@@ -23,7 +24,6 @@ from ._inputs import on_host
 from ._learning_rate import USUAL_RATE, RateFoundError, RateProbe
 from ._mlp import MLP
 from ._net import CrowdNet, softmax
-from ._seeding import seeded
 from ._settings import (
     callback_list,
     size_arguments,

@@ -29,9 +29,8 @@ from ._columns import (
     spelled_like,
     starting,
 )
-from ._layouts import Part, as_labels, read_parts
+from ._layouts import Part, as_labels, read_each_question, read_parts, yes_or_no
 from ._overview import LAYOUT_LINES, describe_columns
-from ._questions import read_each_question, yes_or_no
 from ._records import is_keyed
 from ._roles import recognised
 from ._tables import file_stem, read_table, reading, without_empty_rows

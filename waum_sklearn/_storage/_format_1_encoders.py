@@ -12,7 +12,7 @@ import torch
 from sklearn.preprocessing import normalize
 
 from .._utils._image_files import open_rgb
-from ..encoders._image_model import ImageModel
+from ..encoders._models import ImageModel
 from ._format import stored_as
 
 

@@ -12,8 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers
 from .._data._crowd_labels import CrowdLabels
-from .._data._features import Features, Fingerprint, Scaling
-from .._data._frames import FrameLayout
+from .._data._features import Features, Fingerprint, FrameLayout, Scaling
 from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
 from .._label_models._consensus._estimator import Consensus
@@ -38,8 +37,7 @@ from ._cross_fit import (
     cross_fit,
     warn_of_overruled_classes,
 )
-from ._learners import Learners
-from ._net_params import NetParamsEstimator
+from ._net_params import Learners, NetParamsEstimator
 from ._pruning import prune, warn_of_lost_classes
 from ._scores import Trust
 from ._scoring import mean_agreement, stray_classes, warn_of_stray_classes

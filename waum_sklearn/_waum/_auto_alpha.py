@@ -10,12 +10,12 @@ from tqdm.auto import tqdm
 from .._data._answers import Answers
 from .._data._features import Features
 from .._label_models._vote import weighted_vote
-from .._networks._seeding import seeded
 from .._storage._format import stored_as
 from .._utils._arrays import softmax_in_place
+from .._utils._devices import seeded
 from .._utils._messages import cure, warn
 from ._cross_fit import deal
-from ._learners import Learners
+from ._net_params import Learners
 from ._pruning import prune, takes_most_of_a_class
 
 _ALPHAS = (0.0, 0.05, 0.1, 0.25)

@@ -13,8 +13,8 @@ from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
 from .._label_models._em import FeatureLabelModel, Labelling, LabelMethod
 from .._networks._feature_model import FeatureModel, Predictor
-from .._networks._seeding import seeded
 from .._storage._format import stored_as
+from .._utils._devices import seeded
 from .._utils._messages import cure, some, warn
 
 # The aggregations that hear the features.

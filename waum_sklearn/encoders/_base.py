@@ -1,9 +1,12 @@
 """What the text and the image encoder share: loading, batches and the cache."""
 
 import hashlib
+import sqlite3
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -22,10 +25,7 @@ from .._utils._devices import checked_device, cpu_by_default, resolve_device
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
 from .._utils._parameters import COUNT, Rule
-from ._image_model import ImageModel
-from ._pretrained_files import quietly
-from ._text_model import TextModel
-from ._vector_cache import open_cache
+from ._models import ImageModel, TextModel, quietly
 
 
 class Embedder(Protocol):
@@ -207,3 +207,42 @@ class BaseEncoder(
 
 def _is_path(value: Any) -> bool:
     return isinstance(value, str | PathLike)
+
+
+class VectorCache:
+    """Float32 vectors under the digest of what they were computed from."""
+
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.execute(
+            "CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)"
+        )
+
+    def get(self, digest: bytes) -> np.ndarray | None:
+        """Give a stored vector, or None."""
+        query = "SELECT vector FROM vectors WHERE digest = ?"
+        row = self._database.execute(query, [digest]).fetchone()
+        return None if row is None else np.frombuffer(row[0], dtype="<f4")
+
+    def add(self, digests: Sequence[bytes], vectors: np.ndarray) -> None:
+        """Store vectors at once, so that an interrupted run keeps what it has done."""
+        rows = zip(digests, map(np.ndarray.tobytes, vectors.astype("<f4")), strict=True)
+        with self._database:
+            self._database.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
+
+
+@contextmanager
+def open_cache(folder: str | PathLike[str] | None) -> Iterator[VectorCache]:
+    """Open the cache in `folder`; with None, one that is gone once it is closed."""
+    path = ""
+    if folder is not None:
+        Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
+        path = str(Path(folder, "embeddings.sqlite").expanduser())
+    try:
+        with closing(sqlite3.connect(path, timeout=60)) as database:
+            yield VectorCache(database)
+    except sqlite3.DatabaseError as error:
+        raise OSError(
+            f"The cache {path} cannot be used ({error}). Delete it, or choose another "
+            "folder."
+        ) from error

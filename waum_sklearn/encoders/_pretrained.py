@@ -7,8 +7,7 @@ from typing import Any
 
 from .._storage._format import public
 from ._base import BaseEncoder
-from ._image_model import ImageModel
-from ._text_model import TextModel
+from ._models import ImageModel, TextModel
 
 
 @public

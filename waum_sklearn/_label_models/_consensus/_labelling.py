@@ -52,9 +52,9 @@ class Pipeline:
         proba: np.ndarray | None = None,
     ) -> np.ndarray:
         """Give the posteriors of new answers."""
-        heard = WeightedVotes(answers.votes, self.groups.roles(answers.workers))
-        posterior = self.model.posterior(heard, fitted_worker, proba)
-        return _corrected(heard, posterior, proba, self, fitted_worker)
+        weighted = WeightedVotes(answers.votes, self.groups.roles(answers.workers))
+        posterior = self.model.posterior(weighted, fitted_worker, proba)
+        return _corrected(weighted, posterior, proba, self, fitted_worker)
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""
@@ -85,8 +85,10 @@ class Settings:
         """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
         votes, workers, scale = answers.votes(), answers.roster.workers, self.scale
         roles, everyone = self.groups.roles(workers), np.arange(len(workers))
-        heard = votes.map(WeightedVotes, roles)
-        fit = fit_consensus(heard, roles, scale.rating_levels if scale else None, proba)
+        weighted = votes.map(WeightedVotes, roles)
+        fit = fit_consensus(
+            weighted, roles, scale.rating_levels if scale else None, proba
+        )
         features = fit.model.features
         proba = proba if features else None
         found = Findings(
@@ -100,9 +102,9 @@ class Settings:
         if roles.is_reference.any():
             model = replace(model, reference_odds=_reference_odds(votes, roles))
         if correct:
-            model, checks = _learn(model, heard, roles, fit.probas, proba)
-        probas = heard.map(_corrected, fit.probas, proba, model, everyone)
-        counts = heard.total(_count, probas, model.found)
+            model, checks = _learn(model, weighted, roles, fit.probas, proba)
+        probas = weighted.map(_corrected, fit.probas, proba, model, everyone)
+        counts = weighted.total(_count, probas, model.found)
         model = replace(model, observed=ConfusionMatrices(counts, 1.0))
         return Labelling(model, probas, checks, fit.n_iter)
 
@@ -115,13 +117,13 @@ class Settings:
         return fit.model.findings().checks_lone_answers
 
 
-def _count(heard: WeightedVotes, probas: np.ndarray, found: Findings) -> object:
-    pairs = heard.all_pairs()
+def _count(weighted: WeightedVotes, probas: np.ndarray, found: Findings) -> object:
+    pairs = weighted.all_pairs()
     return pairs.counts(found.sharpened(probas))
 
 
 def _corrected(
-    heard: WeightedVotes,
+    weighted: WeightedVotes,
     posterior: np.ndarray,
     proba: np.ndarray | None,
     model: Pipeline,
@@ -131,15 +133,15 @@ def _corrected(
     probas = posterior.copy()
     if model.correction and model.reach is not None:
         rows = posterior.max(axis=1) <= model.reach[posterior.argmax(axis=1)]
-        rows &= heard.n_effective > 0
-        seen = _seen(heard, posterior, proba, model, worker)
+        rows &= weighted.n_effective > 0
+        seen = _seen(weighted, posterior, proba, model, worker)
         probas[rows] = model.correction.apply(seen)[rows]
-    _follow_reference(probas, heard, model)
-    return heard.votes.fix_gold(probas)
+    _follow_reference(probas, weighted, model)
+    return weighted.votes.fix_gold(probas)
 
 
 def _seen(
-    heard: WeightedVotes,
+    weighted: WeightedVotes,
     posterior: np.ndarray,
     proba: np.ndarray | None,
     model: Pipeline,
@@ -147,12 +149,12 @@ def _seen(
 ) -> Seen:
     features = model.model.features
     lift = None if features is None or proba is None else proba / features.mean_proba
-    return Seen(heard.votes, heard.weight, worker, posterior, lift)
+    return Seen(weighted.votes, weighted.weight, worker, posterior, lift)
 
 
-def _standard(heard: WeightedVotes, scale: Scale | None) -> tuple[np.ndarray, ...]:
+def _standard(weighted: WeightedVotes, scale: Scale | None) -> tuple[np.ndarray, ...]:
     """Tally the reference answers, and mark their majority or their median."""
-    tally = heard.votes.tally(heard.roles.is_reference[heard.votes.worker])
+    tally = weighted.votes.tally(weighted.roles.is_reference[weighted.votes.worker])
     if scale is None:
         return tally, (tally == tally.max(axis=1, keepdims=True)) & (tally > 0)
     is_below = scale.levels[:, None] < scale.levels
@@ -161,11 +163,11 @@ def _standard(heard: WeightedVotes, scale: Scale | None) -> tuple[np.ndarray, ..
 
 
 def _follow_reference(
-    probas: np.ndarray, heard: WeightedVotes, model: Pipeline
+    probas: np.ndarray, weighted: WeightedVotes, model: Pipeline
 ) -> None:
     """Give the reference's verdict, in place. The others only break its ties."""
-    if heard.roles.is_reference.any():
-        tally, verdict = _standard(heard, model.scale)
+    if weighted.roles.is_reference.any():
+        tally, verdict = _standard(weighted, model.scale)
         probas *= model.reference_odds ** (tally - tally.max(axis=1, keepdims=True))
         probas /= probas.sum(axis=1, keepdims=True)
         keep_among(probas, verdict)
@@ -185,13 +187,13 @@ def _reference_odds(votes: Shards, roles: Roles) -> float:
 
 def _learn(
     model: Pipeline,
-    heard: Shards,
+    weighted: Shards,
     roles: Roles,
     posteriors: Shards,
     proba: Shards | None,
 ) -> tuple[Pipeline, Checks | None]:
     """Fit the correction on the tasks whose truth is known, if there are any."""
-    votes, is_known = heard.map(lambda one: one.votes), heard.map(_is_known)
+    votes, is_known = weighted.map(lambda one: one.votes), weighted.map(_is_known)
     most = min(_MOST_CHECKS, _MOST_CHECKED_VALUES // len(model.model.class_shares))
     tasks = votes.map(_with_audited, draw_tasks(is_known, most))
     if tasks.total(len) == 0:
@@ -225,7 +227,7 @@ def _learn(
     with_reference, is_gold = held_out.copy(), known.votes.is_gold
     _follow_reference(with_reference, known, model)
     held_out[is_gold] = with_reference[is_gold]
-    reach = _reach(posterior, heard.total(_histogram, posteriors))
+    reach = _reach(posterior, weighted.total(_histogram, posteriors))
     found = replace(model.found, sharpness=1.0, checks_lone_answers=True)
     if len(places) >= _ENOUGH_CHECKS:  # truth is the cure for the label model's doubts
         found = replace(found, doubts=doubts)
@@ -242,10 +244,10 @@ def _learn(
     return replace(model, correction=correction, reach=reach, found=found), checks
 
 
-def _is_known(heard: WeightedVotes) -> np.ndarray:
-    votes = heard.votes
-    has_reference = votes.sum_by_task(heard.roles.is_reference[votes.worker]) > 0
-    return (votes.is_gold | has_reference) & (heard.n_effective > 0)
+def _is_known(weighted: WeightedVotes) -> np.ndarray:
+    votes = weighted.votes
+    has_reference = votes.sum_by_task(weighted.roles.is_reference[votes.worker]) > 0
+    return (votes.is_gold | has_reference) & (weighted.n_effective > 0)
 
 
 def _with_audited(votes: Votes, tasks: np.ndarray) -> np.ndarray:
@@ -281,11 +283,11 @@ def _bins(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return posterior.argmax(axis=1), number
 
 
-def _histogram(heard: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
+def _histogram(weighted: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
     """Count the answered tasks by label and confidence."""
     label, number = _bins(posterior)
     size = posterior.shape[1] * _N_BINS
-    counts = np.bincount(label * _N_BINS + number, heard.n_effective > 0, size)
+    counts = np.bincount(label * _N_BINS + number, weighted.n_effective > 0, size)
     return counts.reshape(-1, _N_BINS)
 
 
