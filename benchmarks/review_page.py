@@ -49,7 +49,7 @@ def cpu_seconds(tools):
 def measure(answers, summary, arguments, path, browser):
     start = time.process_time()
     project = Project.of(answers, "simulated")
-    path.write_text(review_page(summary, project, **arguments), encoding="utf-8")
+    path.write_text(review_page({"": summary}, project, **arguments), encoding="utf-8")
     seconds = time.process_time() - start
     with browser.new_context() as context:
         page = context.new_page()

@@ -12,6 +12,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from waum_sklearn import (
+    AnswerDistribution,
     Consensus,
     CrowdLabels,
     DawidSkene,
@@ -53,7 +54,7 @@ def waum(**params):
     return WAUMAggregator(max_epochs=15, lr=0.02, random_state=0, **params)
 
 
-@pytest.mark.parametrize("estimator", [Consensus(), DawidSkene()])
+@pytest.mark.parametrize("estimator", [Consensus(), DawidSkene(), AnswerDistribution()])
 def test_each_question_is_fitted_as_if_alone(estimator):
     fitted = MultiOutputAggregator(estimator).fit(ANSWERS)
     labels, probas = fitted.predict(), fitted.predict_proba()
@@ -124,6 +125,7 @@ def test_rows_are_never_matched_by_a_guess():
     [
         Consensus(),
         DawidSkene(),
+        AnswerDistribution(),
         waum(alpha="auto"),
         waum(aggregation="posterior", feature_model=LogisticRegression()),
     ],

@@ -278,7 +278,8 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
         DataFrame
             The columns of the estimator's `task_report`, indexed by (task, question).
         """
-        return stack_tasks(self.__fit_summaries__(), self._tasks)
+        summaries = self.__fit_summaries__().items()
+        return stack_tasks({q: one.tasks() for q, one in summaries}, self._tasks)
 
     def worker_report(self) -> pd.DataFrame:
         """Describe each worker, for each question that they answered.
@@ -385,7 +386,7 @@ def fit_questions(
         if len(idle) == len(answers):
             answers[idle[0]].require_an_answer()
         warn(f"Left out the questions {some(idle)}, which have no answer.")
-    suited = {q: _suited(estimators[q], q, answers) for q in answers if q not in idle}
+    clones = {q: suited(estimators[q], q, answers) for q in answers if q not in idle}
 
     def fit(question: Hashable) -> Any:
         one = answers[question]
@@ -394,22 +395,23 @@ def fit_questions(
             warn(f"Every answer is {some(classes)}, so every label is too.")
             return Unanimous().fit(y)
         if X is None:
-            return suited[question].fit(y, **_proba_of(proba, question))
-        return suited[question].fit(X, y, **_proba_of(proba, question))
+            return clones[question].fit(y, **_proba_of(proba, question))
+        return clones[question].fit(X, y, **_proba_of(proba, question))
 
-    return each_question(fit, suited, n_jobs)
+    return each_question(fit, clones, n_jobs)
 
 
-def stack_tasks(summaries: Mapping[Any, FitSummary], tasks: pd.Index) -> pd.DataFrame:
+def stack_tasks(reports: Mapping[Any, pd.DataFrame], tasks: pd.Index) -> pd.DataFrame:
     """Join the questions' task reports, with the rows of one task together."""
-    table = stack({question: one.tasks() for question, one in summaries.items()}, tasks)
+    table = stack(reports, tasks)
+    # Where nobody varied, there is no second class, and nothing was pruned.
     table["runner_up"] = table["runner_up"].where(table["runner_up"] != table["label"])
-    if "pruned" in table:  # where nobody varied, nothing was
+    if "pruned" in table:
         table["pruned"] = table["pruned"].eq(True)
     return table
 
 
-def _suited(estimator: Any, question: Hashable, answers: Mapping[Any, Answers]) -> Any:
+def suited(estimator: Any, question: Hashable, answers: Mapping[Any, Answers]) -> Any:
     """Clone the estimator, without the settings that are about other questions."""
     estimator = clone(estimator)
     own, last = answers[question], _last_step(estimator)

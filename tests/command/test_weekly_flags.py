@@ -82,7 +82,7 @@ def test_the_downloads_are_never_refused_and_may_lie_with_the_results(text):
 
 
 def test_a_misspelt_audit_is_refused_before_the_fit(monkeypatch):
-    monkeypatch.delattr(Consensus, "fit")
+    monkeypatch.setattr(Consensus, "fit", None)
     write("audit.csv", "task,label\n001,go od")
     with pytest.raises(SystemExit, match="'go od' is spelled 'good'"):
         waum("--audit audit.csv")

@@ -38,7 +38,7 @@ def review_page(summary, project=None, reviewed=None, audit=None, **shown):
         for labels in (reviewed, audit)
     )
     return _review_page.review_page(
-        summary, project, reviewed=reviewed, audit=audit, **shown
+        {"": summary}, project, reviewed=reviewed, audit=audit, **shown
     )
 
 

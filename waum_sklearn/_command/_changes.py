@@ -8,7 +8,7 @@ from .._utils._messages import warn
 from .._utils._spreadsheets import unguarded
 from ._result_folder import written_files
 
-_COLUMNS = ["task", "label", "confidence", "source"]
+_COLUMNS = ["task", "question", "label", "confidence", "source"]
 
 
 def earlier_labels(out: Path) -> pd.Series | None:
@@ -28,14 +28,18 @@ def earlier_labels(out: Path) -> pd.Series | None:
 
 def _read_labels(path: Path) -> pd.Series:
     if path.suffix == ".parquet":
-        table = pd.read_parquet(path, columns=_COLUMNS)[["task", "label"]].astype(str)
+        table = pd.read_parquet(path).filter(_COLUMNS).astype(str)
     else:
-        table = pd.read_csv(path, usecols=_COLUMNS, dtype=str, na_filter=False)
-        for name in ["task", "label"]:
+        table = pd.read_csv(
+            path, usecols=_COLUMNS.__contains__, dtype=str, na_filter=False
+        )
+        for name in table.columns.intersection(["task", "question", "label"]):
             table[name] = unguarded(table[name])
-    if not table["task"].is_unique:
+    key = ["task", "question"] if "question" in table else ["task"]
+    labels = table.set_index(key)[_COLUMNS[2:]]["label"]  # a run writes all of them
+    if not labels.index.is_unique:
         raise ValueError("A task is repeated.")
-    return table.set_index("task")["label"]
+    return labels
 
 
 def changes_table(tasks: pd.DataFrame, earlier: pd.Series) -> pd.DataFrame:
@@ -49,7 +53,10 @@ def changes_table(tasks: pd.DataFrame, earlier: pd.Series) -> pd.DataFrame:
 def describe_changes(tasks: pd.Index, earlier: pd.Series, n_changed: int) -> str:
     """Count the labels that changed, and the tasks that came and went."""
     n_shared = tasks.isin(earlier.index).sum()
-    counts = {"new tasks": len(tasks) - n_shared, "gone": len(earlier) - n_shared}
+    counts = {
+        "new tasks" if tasks.nlevels == 1 else "new": len(tasks) - n_shared,
+        "gone": len(earlier) - n_shared,
+    }
     others = "".join(f"; {what}: {n:,}" for what, n in counts.items() if n)
     return (
         f"Since the earlier results, {n_changed:,} of {n_shared:,} labels "

@@ -5,10 +5,12 @@ from typing import Any
 import pandas as pd
 
 from .. import _reading
-from .._data._crowd_labels import CrowdLabels, to_answers
+from .._data._answers import Answers
+from .._data._questions import each_question
 from .._data._shards import ShardedAnswers
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._consensus._order import ORDER, find_scale
+from .._multi_output import suited
 from .._utils._spreadsheets import unguarded
 from ._feedback import are_among, named_workers
 from ._options import RunOptions
@@ -23,7 +25,7 @@ def listed_order(options: RunOptions) -> list[str] | None:
 
 
 def read_consensus(
-    options: RunOptions, exports: _reading.Exports, y: CrowdLabels
+    options: RunOptions, exports: _reading.Exports, questions: dict[str, Answers]
 ) -> Consensus:
     """Give the label model, once its settings are known to suit the answers."""
     order: Any = listed_order(options) or ["auto"]
@@ -37,7 +39,13 @@ def read_consensus(
         groups.index = pd.Index(unguarded(groups.index, workers))
         groups = groups[are_among(groups.index, workers, "worker", options.groups)]
     ORDER.check(order=order)
-    # Refuse now, and not after the embedding.
-    find_scale(order, ShardedAnswers.of(to_answers(y)))
     reference = named_workers(exports, options.reference, "--reference")
-    return Consensus(order, groups, sorted(reference) or None)
+    consensus = Consensus(order, groups, sorted(reference) or None)
+    # Refuse now, and not after the embedding.
+    each_question(
+        lambda q: find_scale(
+            suited(consensus, q, questions).order, ShardedAnswers.of(questions[q])
+        ),
+        [q for q, answers in questions.items() if len(answers.classes) > 1],
+    )
+    return consensus

@@ -16,8 +16,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
-from .._data._crowd_labels import CrowdLabels
 from .._data._features import require_finite
+from .._data._votes import Votes
 from .._reading import FeatureTable
 from .._utils._messages import some, warn
 from ._familiarity import fit_gaussian, mahalanobis
@@ -45,11 +45,11 @@ class LearnedFeatures:
     distances: np.ndarray | None  # of each task's input from the others
     description: str
 
-    def settings(self, y: CrowdLabels, aggregation: str) -> dict[str, Any]:
+    def settings(self, votes: Votes, aggregation: str) -> dict[str, Any]:
         """Give the parameters of a `WAUMAggregator` that suit these features."""
         if "hashes" not in self.recipe:
             return {}
-        n_classes = len(y.classes)
+        n_classes = votes.n_classes
         # Classes are nearly linear in words, and a wide layer only takes longer.
         narrow = {"net_params": {"module__hidden": min(4 * n_classes, _MAX_HIDDEN)}}
         # A classifier learns hard labels, which do not say how people would split.
@@ -58,7 +58,9 @@ class LearnedFeatures:
         return narrow | {
             "feature_model": LogisticRegression(C=10, solver="newton-cg"),
             # A step costs the whole vocabulary, and margins need only 20 an epoch.
-            "batch_size": int(np.clip(np.count_nonzero(y.n_answers) // 20, 64, 1024)),
+            "batch_size": int(
+                np.clip(np.count_nonzero(votes.n_answers) // 20, 64, 1024)
+            ),
         }
 
 

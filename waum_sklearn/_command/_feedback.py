@@ -10,7 +10,11 @@ import numpy as np
 import pandas as pd
 
 from .. import _reading
+from .._data._answers import Answers
+from .._data._crowd_labels import CrowdLabels, to_answers
 from .._data._gold import misspelt
+from .._data._questions import UNNAMED, Questions
+from .._data._table import COLUMNS
 from .._pages._project import Project
 from .._pages._review_page import LabelFile, latest_labels
 from .._utils._messages import some, warn
@@ -20,7 +24,7 @@ from ._options import RunOptions
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """Labels that are known to be true, each keyed by task."""
+    """Labels that are known to be true, each keyed by task, or by task and question."""
 
     project: Project
     gold_files: list[LabelFile]
@@ -56,16 +60,26 @@ class Review:
             audit.index,
         )
 
-    def within(self, tasks: pd.Index) -> Self:
-        """Leave out of the audit the tasks that get no label."""
-        if not (is_kept := self.audit.index.isin(tasks)).all():
+    def within(self, answers: pd.DataFrame) -> Self:
+        """Leave out of the audit what has no answer, and so gets no label."""
+        answered = answers.set_index(label_key(answers)).index.unique()
+        if not (is_kept := self.audit.index.isin(answered)).all():
             warn(
                 f"Ignored the audited tasks {some(self.audit.index[~is_kept])}, which "
                 "have no answer left."
             )
-        return replace(
-            self, audit=self.audit[is_kept], drawn=self.drawn[self.drawn.isin(tasks)]
-        )
+        drawn = self.drawn[~self.drawn.isin(self.audit.index[~is_kept])]
+        return replace(self, audit=self.audit[is_kept], drawn=drawn)
+
+
+def label_key(answers: pd.DataFrame) -> list[str]:
+    """Give the columns that tell which answers lead to one label."""
+    return ["task", "question"] if "question" in answers else ["task"]
+
+
+def tasks_of(labels: pd.Series) -> pd.Index:
+    """Give the task of each label, whether or not it has a question."""
+    return labels.index.get_level_values(0)
 
 
 def named_workers(
@@ -101,13 +115,23 @@ def without_workers(exports: _reading.Exports, excluded: set[str]) -> pd.DataFra
     return kept
 
 
+def encode_answers(
+    rows: pd.DataFrame, tasks: pd.Index, gold: pd.Series, audit: pd.Series | None = None
+) -> dict[str, Answers]:
+    """Give the answers to each question, or to the only one, which has no name."""
+    if "question" in rows:
+        return Questions.encode(rows, tasks, gold, audit).by_name()
+    return {UNNAMED: to_answers(CrowdLabels(rows[COLUMNS], tasks, gold, audit))}
+
+
 def exported_gold(exports: _reading.Exports, tasks: pd.Index) -> pd.Series:
     """Give the labels of the export's gold column, if it has one."""
     rows = exports.rows
     if "gold" not in rows:
         return pd.Series(dtype=object)
-    gold = _reading.one_per_task(rows[rows["gold"] != ""], "gold", "the export")
-    gold = gold[gold.index.isin(tasks)]
+    given = rows[rows["gold"] != ""]
+    gold = _reading.one_per_task(given, "gold", "the export", "question" in rows)
+    gold = gold[tasks_of(gold).isin(tasks)]
     if meant := misspelt(gold.unique(), rows["label"].unique()):
         warn(
             f"Left out the export's gold {some(list(meant))}, which the answers spell "
@@ -117,9 +141,13 @@ def exported_gold(exports: _reading.Exports, tasks: pd.Index) -> pd.Series:
 
 
 def _read_file(path: Path, exports: _reading.Exports, tasks: pd.Index) -> LabelFile:
-    labels = _reading.read_gold(path, exports.columns["task"])
-    ids = pd.Index(unguarded(labels.index, tasks), dtype=object)
-    classes = exports.rows["label"].unique()
+    rows = exports.rows
+    labels = _reading.read_gold(path, exports.columns["task"], "question" in rows)
+    ids = pd.Index(unguarded(tasks_of(labels), tasks), dtype=object)
+    if "question" in rows:
+        asked = unguarded(labels.index.get_level_values(1), rows["question"].unique())
+        ids = pd.MultiIndex.from_arrays([ids, asked])
+    classes = rows["label"].unique()
     return LabelFile.of(path, pd.Series(unguarded(labels, classes), ids, dtype=object))
 
 
@@ -160,10 +188,14 @@ def _labels_in_run(
 ) -> pd.Series:
     """Join the files of --gold, or those of --audit."""
     # One file of several may be all about a batch that is no longer in the run.
-    is_related = any(file.labels.index.isin(tasks).any() for _, file in files)
+    is_related = any(tasks_of(file.labels).isin(tasks).any() for _, file in files)
     found = []
     for path, file in files:
-        is_in_run = are_among(file.labels.index, tasks, "task", path, is_related)
+        is_in_run = are_among(tasks_of(file.labels), tasks, "task", path, is_related)
+        if "question" in exports.rows:
+            asked = file.labels.index.get_level_values(1)
+            known = exports.rows["question"].unique()
+            is_in_run &= are_among(asked, known, "question", path, len(files) > 1)
         found.append(file.labels[is_in_run])
         _check_spelling(found[-1], exports.rows["label"].unique(), path)
     return latest_labels(found)
@@ -199,13 +231,13 @@ def are_among(
     found = ids.isin(known)
     if len(ids) and not (found.any() or may_be_none):
         raise ValueError(
-            f"None of the {role}s in {path} ({some(ids)}) is in this run, which has "
-            f"{some(sorted(known))}. Check that the ids are spelled alike."
+            f"None of the {role}s in {path} ({some(ids.unique())}) is in this run, "
+            f"which has {some(sorted(known))}. Check that the ids are spelled alike."
         )
-    if not found.all():
+    if len(others := ids[~found].unique()):
         warn(
-            f"Ignored {(~found).sum():,} {role}s of {path} that are not in this run: "
-            f"{some(ids[~found])}."
+            f"Ignored {len(others):,} {role}s of {path} that are not in this run: "
+            f"{some(others)}."
         )
     return found
 

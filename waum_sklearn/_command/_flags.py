@@ -68,13 +68,7 @@ def _parser() -> ArgumentParser:
         usage="%(prog)s ANSWERS... [options]",
         allow_abbrev=False,
     )
-    _add_answers(inspect, "+").add_argument(
-        "--question",
-        action="append",
-        metavar="COLUMN",
-        help="for several questions per task: their column, @column if each has one, "
-        "or @class if an answer ticks several classes",
-    )
+    _add_answers(inspect, "+")
 
     run = commands.add_parser(
         "run",
@@ -118,7 +112,6 @@ def _parser() -> ArgumentParser:
 
 def _add_answers(command: ArgumentParser, how_many: str) -> Any:
     """Add the exports, and give the group of the flags that say how to read them."""
-    command.set_defaults(question=None)
     command.add_argument(
         "answers",
         nargs=how_many,
@@ -137,6 +130,8 @@ def _add_answers(command: ArgumentParser, how_many: str) -> Any:
         "task": "the task's id; several columns make one key",
         "worker": "the worker's id, or @file for the name of each file",
         "label": "the answers: one column, or those that --layout asks for",
+        "question": "for several questions per task: their column, @column if each has "
+        "one, or @class if an answer ticks several classes",
     }.items():
         group.add_argument(f"--{role}", action="append", metavar="COLUMN", help=meaning)
     group.add_argument(
@@ -248,7 +243,8 @@ def _add_review(run: ArgumentParser) -> None:
     group = run.add_argument_group(
         "the review",
         "review.html saves a file for each of --gold and --audit: a table with task "
-        "and label columns. Both may be repeated, and the later file wins.",
+        "and label columns, and with --question a question column. Both may be "
+        "repeated, and the later file wins.",
     )
     for flag, meaning in {
         "--gold": "known labels, which replace the crowd's and correct the others",

@@ -1,12 +1,13 @@
 """The model that `waum run` stores, and that only `waum predict` loads."""
 
 import pkgutil
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 from .. import _label_models
+from .._data._questions import UNNAMED
 from .._storage._archive import read_archive, write_archive
 from .._storage._format import LaterFormatError, stored_as
 from ._labeller import Labeller
@@ -24,6 +25,7 @@ class Model:
     recipe: dict[str, Any]  # of the features
     task_column: str
     excluded_workers: list[str]
+    questions: list[str] = field(default_factory=lambda: [UNNAMED])
 
     def save(self, path: Path) -> None:
         """Write the file."""

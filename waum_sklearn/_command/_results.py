@@ -7,10 +7,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from .._data._questions import of_question, stack
+from .._multi_output import stack_tasks
 from .._reports._selection import with_reasons
 from .._reports._summary import FitSummary
 from .._utils._extras import import_extra
 from .._utils._spreadsheets import guarded
+from ._feedback import label_key
 from ._task_data import TaskData
 
 MAX_CLASS_COLUMNS = 100
@@ -18,28 +21,46 @@ _N_LIKELIEST = 5
 
 
 def result_tables(
-    summary: FitSummary, data: TaskData, excluded: pd.Series
+    summaries: dict[str, FitSummary], data: TaskData, excluded: pd.DataFrame
 ) -> dict[str, pd.DataFrame]:
-    """Give the tables of every run, by name. `excluded` counts workers' answers."""
-    report = summary.tasks()
-    tasks = task_table(report, summary.probas, summary.answers.classes, data)
-    is_kept = (report["source"] != "model") & ~report.get("pruned", np.False_)
+    """Give the tables of every run, by name. `excluded` has the answers left out."""
+    tasks = task_table(
+        {q: (s.tasks(), s.probas, s.answers.classes) for q, s in summaries.items()},
+        data,
+    )
+    is_kept = (tasks["source"] != "model") & ~tasks.get("pruned", np.False_)
+    trained_on = tasks.filter(regex=r"^(label$|text$|image$|proba_|top\d)")
+    excluded = excluded.set_index(label_key(excluded))
+    workers = stack(
+        {
+            question: _worker_table(summary, of_question(excluded["worker"], question))
+            for question, summary in summaries.items()
+        }
+    )
     return {
         "tasks": tasks,
-        "train": tasks.loc[is_kept, ["label", *tasks.columns[report.shape[1] :]]],
-        "workers": _worker_table(summary, excluded),
+        "train": trained_on[is_kept],
+        "workers": workers if workers.index.nlevels == 1 else workers.sort_index(),
     }
 
 
 def task_table(
-    report: pd.DataFrame, probas: np.ndarray, classes: np.ndarray, data: TaskData
+    questions: dict[str, tuple[pd.DataFrame, np.ndarray, np.ndarray]], data: TaskData
 ) -> pd.DataFrame:
-    """Add to a task report the texts or images, and the soft labels."""
-    if len(classes) > MAX_CLASS_COLUMNS:
-        soft = pd.DataFrame(_likeliest(probas, classes), report.index)
-    else:
-        soft = pd.DataFrame(probas, report.index, [f"proba_{name}" for name in classes])
-    return pd.concat([report.assign(**data.shown), soft], axis=1)
+    """Join each question's task report, soft labels and classes, and add the texts."""
+    reports, soft = {}, {}
+    is_wide = len(set().union(*(q[2] for q in questions.values()))) > MAX_CLASS_COLUMNS
+    for question, (report, probas, classes) in questions.items():
+        reports[question] = report
+        soft[question] = (
+            pd.DataFrame(_likeliest(probas, classes), report.index)
+            if is_wide
+            else pd.DataFrame(probas, report.index, [f"proba_{k}" for k in classes])
+        )
+    table = stack_tasks(reports, data.tasks)
+    tasks = table.index.get_level_values(0)
+    shown = {name: column.reindex(tasks).array for name, column in data.shown.items()}
+    return pd.concat([table.assign(**shown), stack(soft, data.tasks)], axis=1)
 
 
 def _likeliest(probas: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
@@ -52,7 +73,8 @@ def _likeliest(probas: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]
     return columns
 
 
-def _worker_table(summary: FitSummary, excluded: pd.Series) -> pd.DataFrame:
+def _worker_table(summary: FitSummary, left_out: pd.Series) -> pd.DataFrame:
+    excluded = left_out.astype(object).value_counts().sort_index()
     report = summary.workers()
     table = report.join(with_reasons(summary.answers, report)[["to_check", "reason"]])
     table = table.reindex(table.index.append(excluded.index).rename("worker"))
@@ -72,6 +94,9 @@ def describe_labels(tasks: pd.DataFrame, n_workers: int, n_classes: int) -> str:
         "model": "from features alone",
     }
     counts = ", ".join(f"{n_from[k]:,} {origins[k]}" for k in origins if k in n_from)
+    if tasks.index.nlevels > 1:
+        n_tasks, n_questions = (len(tasks.index.unique(level)) for level in (0, 1))
+        return f"Labelled {n_tasks:,} tasks on {n_questions:,} questions: {counts}."
     return f"Labelled {len(tasks):,} tasks in {n_classes:,} classes: {counts}."
 
 

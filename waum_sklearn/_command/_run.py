@@ -6,13 +6,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from .._data._crowd_labels import CrowdLabels
-from .._data._table import COLUMNS
+from .._data._answers import Answers
+from .._data._questions import UNNAMED, each_question, of_question
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._distribution import AnswerDistribution
-from .._pages._quality import Quality
+from .._multi_output import fit_questions
+from .._pages._quality import Quality, describe_questions
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
 from .._reading import Exports
@@ -23,14 +25,26 @@ from ._budget import relabel_table
 from ._changes import changes_table, describe_changes, earlier_labels
 from ._consensus_flags import listed_order, read_consensus
 from ._features import LearnedFeatures, learn_features
-from ._feedback import Review, named_workers, without_workers
+from ._feedback import (
+    Review,
+    encode_answers,
+    label_key,
+    named_workers,
+    tasks_of,
+    without_workers,
+)
 from ._inspect import digest
 from ._labeller import Labeller
 from ._model_file import MODEL, Model
 from ._options import RunOptions
 from ._result_folder import check_folder, is_input, write_results
 from ._results import check_format, describe_labels, result_tables, table_files
-from ._task_data import TaskData, describe_exports, read_exports, read_task_data
+from ._task_data import (
+    TaskData,
+    describe_exports,
+    read_exports,
+    read_task_data,
+)
 from ._wording import in_flags, warnings_as_notes
 
 MAX_LABEL_LENGTH = 1_000
@@ -44,7 +58,7 @@ class _Inputs:
     excluded: set[str]
     data: TaskData
     review: Review
-    y: CrowdLabels
+    questions: dict[str, Answers]
     earlier: pd.Series | None  # the labels of the earlier results
 
 
@@ -63,27 +77,34 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
     with warnings_as_notes() as notes:
         inputs = _read(options)
         exports, data, review = inputs.exports, inputs.data, inputs.review
-        consensus = read_consensus(options, exports, inputs.y)
+        consensus = read_consensus(options, exports, inputs.questions)
         features = learn_features(data, options)
-        estimator = _fit(features, inputs.y, consensus, options)
-        labellers = [Labeller.of(estimator, features.distances)]
+        estimators = {
+            question: _estimator(features, answers, consensus, options)
+            for question, answers in inputs.questions.items()
+        }
+        fitted = fit_questions(estimators, features.X, inputs.questions)
         model = Model(
-            labellers, features.recipe, exports.columns["task"], sorted(inputs.excluded)
+            [Labeller.of(one, features.distances) for one in fitted.values()],
+            features.recipe,
+            exports.columns["task"],
+            sorted(inputs.excluded),
+            list(fitted),
         )
 
-        summary = summarize(estimator)
-        results, quality = _tables(summary, inputs, options), _measure(summary, inputs)
+        summaries = {question: summarize(one) for question, one in fitted.items()}
+        results = _tables(summaries, inputs, options)
+        qualities = each_question(lambda q: _measure(q, summaries[q], inputs), fitted)
         sources = [describe_exports(exports, options), features.description]
-        remarks = list(map(in_flags, summary.remarks()))
         shown: dict[str, Any] = {"texts": data.texts, "images": pictures or data.images}
         command = Command(str(review.project), options.format, notes, in_flags)
         said = [*filter(None, [about]), *sources]
         pages = {
             "report.html": report_page(
-                summary, quality, notes=said, command=command, **shown
+                summaries, qualities, notes=said, command=command, **shown
             ),
             "review.html": review_page(
-                summary,
+                summaries,
                 review.project,
                 reviewed=review.gold_files,
                 audit=review.audit_files,
@@ -94,11 +115,14 @@ def run(options: RunOptions, pictures: Any = None, about: str | None = None) -> 
         files |= {name: partial(_write_page, page) for name, page in pages.items()}
         write_results(options.out, files | {MODEL: model.save})
 
+    if UNNAMED in summaries:
+        found = [*summaries[UNNAMED].remarks(), *qualities[UNNAMED].sentences()]
+    else:
+        found = list(describe_questions(qualities))
     print(
         features.description,
         *_describe_results(results, inputs),
-        *(remark for remark in remarks if remark not in notes),
-        *map(in_flags, quality.sentences()),
+        *(text for text in map(in_flags, found) if text not in notes),
         f"Wrote {', '.join([*files, MODEL])} to {options.out}",
         sep="\n",
     )
@@ -108,29 +132,37 @@ def _read(options: RunOptions) -> _Inputs:
     exports = read_exports(options, listed_order(options) or [])
     print(digest(exports, options), flush=True)
     excluded = named_workers(exports, options.exclude_workers)
-    answers = without_workers(exports, excluded)[COLUMNS]
+    answers = without_workers(exports, excluded)
     answered = pd.Index(answers["task"].unique())
     # A task that lost all its answers may still have data, or a gold label.
     tasks = answered.union(exports.rows["task"].unique(), sort=False)
     data = read_task_data(options, exports, tasks, options.categorical)
     review = Review.read(options, exports, data.tasks)
     if options.kind == "none":
-        data = TaskData(tasks[tasks.isin(answered) | tasks.isin(review.gold.index)])
-        review = review.within(data.tasks)
-    y = CrowdLabels(answers, data.tasks, review.gold, review.audit)
-    _check_classes(y, exports)
-    return _Inputs(exports, excluded, data, review, y, earlier_labels(options.out))
+        is_gold = tasks.isin(tasks_of(review.gold))
+        data = TaskData(tasks[tasks.isin(answered) | is_gold])
+        review = review.within(answers)
+    gold, audit = review.gold, review.audit
+    if "question" in answers:  # all the workers of a question may be excluded
+        asked = answers["question"].unique()
+        gold, audit = (x[x.index.isin(asked, level=-1)] for x in (gold, audit))
+    questions = encode_answers(answers, data.tasks, gold, audit)
+    _check_classes([one.classes for one in questions.values()], exports)
+    earlier = earlier_labels(options.out)
+    if earlier is not None and earlier.index.nlevels != len(label_key(answers)):
+        earlier = None
+    return _Inputs(exports, excluded, data, review, questions, earlier)
 
 
-def _check_classes(y: CrowdLabels, exports: Exports) -> None:
-    if len(y.classes) < 2:
+def _check_classes(by_question: list[np.ndarray], exports: Exports) -> None:
+    if len(classes := np.unique(np.concatenate(by_question))) < 2:
         raise ValueError(
-            f"Every answer is {some(y.classes)}, so there is nothing to decide. Check "
+            f"Every answer is {some(classes)}, so there is nothing to decide. Check "
             f"that {exports.columns['label']!r} is the column of labels, or name "
             "another with --label."
         )
     # Each row of the results may spell out any class, as its runner-up.
-    if len(longest := max(y.classes, key=len)) > MAX_LABEL_LENGTH:
+    if len(longest := max(classes, key=len)) > MAX_LABEL_LENGTH:
         raise ValueError(
             f"The label {longest[:40]!r}... has {len(longest):,} characters, and the "
             f"limit is {MAX_LABEL_LENGTH:,}. Shorten it, or name the column of the "
@@ -138,12 +170,15 @@ def _check_classes(y: CrowdLabels, exports: Exports) -> None:
         )
 
 
-def _fit(
-    features: LearnedFeatures, y: CrowdLabels, consensus: Consensus, options: RunOptions
+def _estimator(
+    features: LearnedFeatures,
+    answers: Answers,
+    consensus: Consensus,
+    options: RunOptions,
 ) -> Any:
     if features.X is None:
         is_shares = options.aggregation == "distribution"
-        return (AnswerDistribution(consensus) if is_shares else consensus).fit(y)
+        return AnswerDistribution(consensus) if is_shares else consensus
     from .._waum._aggregator import WAUMAggregator
 
     return WAUMAggregator(
@@ -155,16 +190,16 @@ def _fit(
         random_state=options.seed,
         device=options.device,
         verbose=options.verbose,
-        **features.settings(y, options.aggregation),
-    ).fit(features.X, y)
+        **features.settings(answers.votes, options.aggregation),
+    )
 
 
 def _tables(
-    summary: FitSummary, inputs: _Inputs, options: RunOptions
+    summaries: dict[str, FitSummary], inputs: _Inputs, options: RunOptions
 ) -> dict[str, pd.DataFrame]:
-    workers = inputs.exports.rows["worker"]
-    left_out = workers[workers.isin(inputs.excluded)].value_counts().sort_index()
-    tables = result_tables(summary, inputs.data, left_out)
+    rows = inputs.exports.rows
+    left_out = rows[rows["worker"].isin(inputs.excluded)]
+    tables = result_tables(summaries, inputs.data, left_out)
     if options.budget is not None:
         tables["relabel"] = relabel_table(tables["tasks"], options.budget)
     if inputs.earlier is not None:
@@ -176,14 +211,17 @@ def _tables(
     return tables
 
 
-def _measure(summary: FitSummary, inputs: _Inputs) -> Quality:
+def _measure(question: str, summary: FitSummary, inputs: _Inputs) -> Quality:
     quality = Quality.measure(summary)
     if quality.accuracy is None:
         return quality
     exported = pd.Index(inputs.exports.rows["task"].unique())
-    gaps = describe_gaps(
-        inputs.review.drawn, inputs.data.tasks, exported, inputs.earlier
-    )
+    drawn = of_question(pd.Series(True, inputs.review.drawn), question).index
+    earlier = None if inputs.earlier is None else of_question(inputs.earlier, question)
+    tasks = summary.answers.tasks
+    if question != UNNAMED:
+        exported = exported[exported.isin(tasks)]
+    gaps = describe_gaps(drawn, tasks, exported, earlier)
     return replace(quality, doubts=[gaps, *quality.doubts]) if gaps else quality
 
 
@@ -195,7 +233,9 @@ def _describe_results(
     tables: dict[str, pd.DataFrame], inputs: _Inputs
 ) -> Iterator[str]:
     tasks, workers = tables["tasks"], tables["workers"]
-    yield describe_labels(tasks, (~workers["excluded"]).sum(), len(inputs.y.classes))
+    n_workers = len(workers[~workers["excluded"]].index.unique(0))
+    n_classes = max(len(answers.classes) for answers in inputs.questions.values())
+    yield describe_labels(tasks, n_workers, n_classes)
     if "pruned" in tasks:
         n_pruned, n_kept = tasks["pruned"].sum(), len(tables["train"])
         yield f"Pruned {n_pruned:,} as ambiguous, and kept {n_kept:,} to train on."
@@ -203,4 +243,5 @@ def _describe_results(
         yield describe_changes(tasks.index, inputs.earlier, len(tables["changes"]))
     if "relabel" in tables:
         n_more = tables["relabel"]["n_more_answers"]
-        yield f"The budget buys {n_more.sum():,} answers for {len(n_more):,} tasks."
+        n_tasks = len(n_more.index.unique(0))
+        yield f"The budget buys {n_more.sum():,} answers for {n_tasks:,} tasks."

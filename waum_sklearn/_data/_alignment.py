@@ -254,7 +254,7 @@ def _first_rows(task_of_row: np.ndarray) -> np.ndarray:
 
 
 def _can_tell(votes: Votes) -> bool:
-    return np.count_nonzero(votes.n_answers) >= _MIN_TASKS and np.ptp(votes.label) > 0
+    return bool(np.count_nonzero(votes.n_answers) >= _MIN_TASKS and np.ptp(votes.label))
 
 
 def _look_unrelated(X: Features, votes: Votes) -> bool:

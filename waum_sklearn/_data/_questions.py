@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
@@ -140,6 +140,14 @@ def split_labels(labels: Any, source: str, questions: pd.Index) -> dict[Any, pd.
     return parts
 
 
+def of_question(labels: Any, question: Any) -> Any:
+    """Select one question of a table that `stack` could have made."""
+    if question == UNNAMED:
+        return labels
+    labels = labels[labels.index.get_level_values(-1) == question]
+    return labels.set_axis(labels.index.get_level_values(0))
+
+
 def is_keyed_by_question(labels: Any) -> bool:
     """Tell labels whose keys are pairs."""
     if isinstance(labels, Mapping):
@@ -156,6 +164,9 @@ def stack(tables: Mapping[Any, Any], order: pd.Index | None = None) -> Any:
         return tables[UNNAMED]
     flat = [table.set_axis(table.index.to_flat_index()) for table in tables.values()]
     table = pd.concat(flat)
+    if table.ndim == 2:  # the fullest table sets the order of the columns
+        fullest = sorted(flat, key=lambda one: -one.shape[1])
+        table = table[list(dict.fromkeys(name for one in fullest for name in one))]
     rows = table.index.to_flat_index()
     questions = pd.Index(list(tables)).repeat(list(map(len, flat)))
     table.index = pd.MultiIndex.from_arrays(
@@ -181,23 +192,28 @@ def each_question(
         from sklearn.utils.parallel import Parallel, delayed  # slow to import
 
         done = Parallel(n_jobs)(delayed(_attempt)(work, q) for q in questions)
-    kinds: dict[tuple[type[Warning], str], dict[Hashable, str]] = {}
+    raised: dict[type[Warning], list[tuple[Any, str]]] = {}
     for question, (_, caught) in zip(questions, done, strict=True):
         for category, text in caught:
-            kind = category, _DETAILS.sub("", text)
-            kinds.setdefault(kind, {}).setdefault(question, text)
-    for (category, _), texts in kinds.items():
-        warn(said_once(texts), category)
+            raised.setdefault(category, []).append((question, text))
+    for category, texts in raised.items():
+        for text in said_once(texts):
+            warn(text, category)
     return {q: result for q, (result, _) in zip(questions, done, strict=True)}
 
 
-def said_once(texts: Mapping[Any, str]) -> str:
-    """Give for several questions the first of their sentences, which are alike."""
-    first, *others = texts
-    if others and len(set(texts.values())) == 1:
-        return f"Questions {some(list(texts))}: " + texts[first]
-    likewise = f" Likewise for {some(others)}." if others else ""
-    return f"Question {some([first])}: " + texts[first] + likewise
+def said_once(texts: Iterable[tuple[Any, str]]) -> Iterator[str]:
+    """Name each sentence's question, and give only one of those that are alike."""
+    kinds: dict[str, dict[Any, str]] = {}
+    for question, text in texts:
+        kinds.setdefault(_DETAILS.sub("", text), {}).setdefault(question, text)
+    for alike in kinds.values():
+        first, *others = alike
+        if others and len(set(alike.values())) == 1:
+            yield f"Questions {some(list(alike))}: " + alike[first]
+        else:
+            likewise = f" Likewise for {some(others)}." if others else ""
+            yield f"Question {some([first])}: " + alike[first] + likewise
 
 
 def _attempt(
@@ -209,7 +225,7 @@ def _attempt(
         try:
             result = work(question)
         except ValueError as error:
-            raise ValueError(said_once({question: message_of(error)})) from error
+            raise ValueError(*said_once([(question, message_of(error))])) from error
     return result, [
         (one.category, message_of(cast("Warning", one.message))) for one in caught
     ]

@@ -53,7 +53,8 @@ class Project:
 
         `earlier` is that of the results folder. `passed` are the ids in the downloads.
         """
-        hashes = pd.util.hash_pandas_object(answers[COLUMNS], index=False).to_numpy()
+        table = answers.filter([*COLUMNS, "question"])
+        hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
         starts = hashes.cumsum() >> np.uint64(24)  # the id of each start of the answers
         new = cls(
             f"{starts[-1]:010x}",
@@ -103,6 +104,8 @@ def _sample(answers: pd.DataFrame) -> list[list[int]]:
     Decisions of format 2 are stored under these hashes, so they must not change.
     """
     task, worker, label = (_hashed(answers[name]) for name in COLUMNS)
+    if "question" in answers:
+        task = pd.util.hash_array(task) ^ _hashed(answers["question"])
     # Hashed twice, or task 1 of worker 2 would be task 2 of worker 1. JavaScript's
     # numbers hold the 44 bits that are left.
     keys = (task ^ pd.util.hash_array(worker)) >> np.uint64(20)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from .._data._answers import find_classes
+from .._data._questions import said_once
 from .._reports._layout import short_names
 from .._reports._summary import FitSummary
 from ..metrics import _agreement, _audited
@@ -15,6 +16,12 @@ from ..metrics._intervals import Estimate
 
 _CONFIDENCE = 0.9
 _N_CLASSES_SAID = 5
+_N_QUESTIONS_SAID = 30
+_UNMEASURED = (
+    "Confidence is the model's own estimate, and is often too high. To measure the "
+    "accuracy, label about 100 tasks in the Audit queue of review.html, then run again "
+    "with its download as --audit."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,11 +66,7 @@ class Quality:
             )
         if self.accuracy is None or self.shares is None:
             yield from self.doubts
-            yield (
-                "Confidence is the model's own estimate, and is often too high. To "
-                "measure the accuracy, label about 100 tasks in the Audit queue of "
-                "review.html, then run again with its download as --audit."
-            )
+            yield _UNMEASURED
             return
         value, low, high = map(tenths, self.accuracy)
         yield (
@@ -79,6 +82,25 @@ class Quality:
         more = f", and {n_more:,} more" if n_more > 0 else ""
         yield f"Class shares, with 90% intervals: {said}{more}."
         yield from self.doubts
+
+
+def describe_questions(qualities: dict[str, Quality]) -> Iterator[str]:
+    """Give a line per question, for someone who uses the command."""
+    yield "The workers' agreement (Krippendorff's alpha), and the labels' accuracy:"
+    names = short_names(list(qualities)[:_N_QUESTIONS_SAID], 40)
+    width = max(map(len, names.values()))
+    for question, name in names.items():
+        quality, accuracy = qualities[question], "not measured"
+        if quality.accuracy:
+            value, low, high = map(tenths, quality.accuracy)
+            accuracy = f"{value} (90% interval {low} to {high})"
+        agreement = f"{quality.agreement.value:z.2f}" if quality.agreement else "-"
+        yield f"  {name:{width}}  {agreement:>5}  {accuracy}"
+    if len(qualities) > len(names):
+        yield f"  and {len(qualities) - len(names):,} more, in report.html"
+    yield from said_once((q, x) for q, one in qualities.items() for x in one.doubts)
+    if not any(quality.accuracy for quality in qualities.values()):
+        yield _UNMEASURED
 
 
 def tenths(share: float) -> str:

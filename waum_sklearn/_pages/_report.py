@@ -7,9 +7,11 @@ from datetime import datetime
 from typing import Any
 
 import jinja2
+import numpy as np
 import pandas as pd
 from markupsafe import Markup
 
+from .._data._questions import UNNAMED, each_question, said_once, split_labels
 from .._reports import _selection
 from .._reports._layout import short_names, shorten
 from .._reports._summary import FitSummary, ReportsMixin, summarize
@@ -19,6 +21,8 @@ from ._quality import Quality, tenths
 from ._truth import describe_truth
 
 _N_TASKS = 36
+_N_TASKS_PER_QUESTION = 12
+_N_QUESTIONS = 30  # that get a section and a column of their own
 _N_SHARES = 12
 _TITLE = "Crowd label report"
 _NAME_WIDTH = 40
@@ -57,9 +61,10 @@ def html_report(
 
     Parameters
     ----------
-    estimator : WAUMAggregator, Consensus or DawidSkene
-        A fitted estimator. The last two prune nothing, and their most ambiguous
-        tasks are those with the least confident labels.
+    estimator : WAUMAggregator, label model or MultiOutputAggregator
+        A fitted estimator. A label model prunes nothing, and its most ambiguous
+        tasks are those with the least confident labels. With several questions, the
+        page opens with a table of them, and `audit` is indexed by (task, question).
     texts : Series or dict, default=None
         The tasks' texts, keyed by task. Tasks may be missing.
     images : Series or dict, default=None
@@ -91,10 +96,16 @@ def html_report(
     >>> "Not bad at all" in page
     True
     """
-    summary = summarize(estimator)
+    if hasattr(estimator, "__fit_summaries__"):
+        summaries = estimator.__fit_summaries__()
+        audits = split_labels(audit, "the audit", pd.Index(list(summaries)))
+    else:
+        summaries, audits = {UNNAMED: summarize(estimator)}, {UNNAMED: audit}
     return report_page(
-        summary,
-        Quality.measure(summary, audit),
+        summaries,
+        each_question(
+            lambda q: Quality.measure(summaries[q], audits.get(q)), summaries
+        ),
         texts=texts,
         images=images,
         notes=notes,
@@ -103,8 +114,8 @@ def html_report(
 
 
 def report_page(
-    summary: FitSummary,
-    quality: Quality,
+    summaries: dict[Any, FitSummary],
+    qualities: dict[Any, Quality],
     *,
     texts: pd.Series | Mapping[Hashable, str] | None = None,
     images: pd.Series | Mapping[Hashable, Any] | None = None,
@@ -113,15 +124,104 @@ def report_page(
     command: Command | None = None,
 ) -> str:
     """Give the page of `html_report`, with its advice in flags or in Python."""
+    widest = max(summaries.values(), key=lambda summary: summary.answers.votes.n_tasks)
     for kind, values in {"texts": texts, "images": images}.items():
         if values is not None:
-            _selection.check_keyed_by_task(values, kind, summary.answers)
+            _selection.check_keyed_by_task(values, kind, widest.answers)
+    templates, word = _templates(), command.in_flags if command else str
+    warnings = command.warnings if command else []
+    page: dict[str, Any] = {
+        "title": f"{title}: {command.project}" if command else title,
+        "date": datetime.now().astimezone().date(),
+        "command": command,
+        "notes": [notes] if isinstance(notes, str) else list(notes),
+        "is_pruned": any(summary.cut for summary in summaries.values()),
+        "is_consensus": any(summary.findings for summary in summaries.values()),
+    }
+    if UNNAMED in summaries:
+        fit = _fit(widest, qualities[UNNAMED], word, texts, images, _N_TASKS)
+        fit["doubts"] = list(dict.fromkeys([*fit["doubts"], *warnings]))
+        return templates.get_template("page.html").render(page | fit, prefix="")
+
+    sections = {}
+    for number, question in enumerate(list(summaries)[:_N_QUESTIONS], start=1):
+        summary, quality = summaries[question], qualities[question]
+        fit = _fit(summary, quality, word, texts, images, _N_TASKS_PER_QUESTION)
+        sections[question] = Markup(
+            templates.get_template("fit.html").render(
+                page | fit, notes=[], prefix=f"q{number}-"
+            )
+        )
+    doubts = [
+        (q, doubt) for q, quality in qualities.items() for doubt in quality.doubts
+    ]
+    if command is None:  # the command has the fits' doubts among its warnings
+        found = {q: one.findings.doubts for q, one in summaries.items() if one.findings}
+        doubts += [(question, doubt) for question in found for doubt in found[question]]
+    return templates.get_template("questions.html").render(
+        page | _questions(summaries, qualities),
+        doubts=[*map(word, said_once(doubts)), *warnings],
+        sections=sections,
+        prefix="",
+    )
+
+
+def _questions(
+    summaries: dict[Any, FitSummary], qualities: dict[Any, Quality]
+) -> dict[str, Any]:
+    """Give what the page says about the questions side by side."""
+    workers = {
+        question: _selection.flag_workers(summary.workers())
+        for question, summary in summaries.items()
+        if len(summary.answers.classes) > 1
+    }
+    rows = [
+        {
+            "name": question,
+            "n_tasks": np.count_nonzero(summary.answers.votes.n_answers),
+            "n_classes": len(summary.answers.classes),
+            "quality": qualities[question],
+            "weakest": _tables.weakest_workers(workers[question])
+            if question in workers
+            else [],
+        }
+        for question, summary in summaries.items()
+    ]
+    columns = list(workers)[:_N_QUESTIONS]
+    grid = _tables.worker_grid({q: workers[q] for q in columns}) if columns else {}
+    named = {*grid, *(worker["worker"] for row in rows for worker in row["weakest"])}
+    answers = [summary.answers for summary in summaries.values()]
+    return {
+        "questions": rows,
+        "columns": columns,
+        "grid": grid,
+        "totals": {
+            "workers": len(set().union(*(one.workers for one in answers))),
+            "answers": sum(len(one.votes) for one in answers),
+            "answered": len(
+                set().union(*(one.tasks[one.votes.n_answers > 0] for one in answers))
+            ),
+        },
+        "question_name": _Names(summaries, _NAME_WIDTH, {}),
+        "worker_name": _Names(named, 24, {}),
+    }
+
+
+def _fit(
+    summary: FitSummary,
+    quality: Quality,
+    word: Callable[[str], str],
+    texts: Any,
+    images: Any,
+    n_tasks: int,
+) -> dict[str, Any]:
+    """Give what the page says about one question."""
     answers = summary.answers
     tasks = summary.tasks()
     workers = _selection.flag_workers(summary.workers())
     label = summary.label
     confusion = _tables.count_confusion(answers, label)
-    ambiguous = _selection.most_ambiguous(summary.answers, tasks, _N_TASKS)
+    ambiguous = _selection.most_ambiguous(summary.answers, tasks, n_tasks)
     whole_names: dict[str, str] = {}
     name = _Names(answers.classes.tolist(), _NAME_WIDTH, whole_names)
     to_check = _tables.workers_to_check(answers, workers, lambda c: f"<b>{name(c)}</b>")
@@ -130,44 +230,39 @@ def report_page(
     if shares is not None:
         shares = shares.head(_N_SHARES)
         shares = _tables.in_class_order(shares, shares.index, summary)
-    word = command.in_flags if command else str
     doubts = [*(summary.findings.doubts if summary.findings else ()), *quality.doubts]
-    doubts = [*map(word, doubts), *(command.warnings if command else ())]
+    doubts = list(dict.fromkeys(map(word, doubts)))
     truth = describe_truth(summary)
     checked = [row["worker"] for row in truth["workers"]] if truth else []
-    page = _templates().get_template("page.html")
-    return page.render(
-        title=f"{title}: {command.project}" if command else title,
-        date=datetime.now().astimezone().date(),
-        command=command,
-        doubts=list(dict.fromkeys(doubts)),
-        quality=quality,
-        shares=shares,
-        notes=[notes] if isinstance(notes, str) else list(notes),
-        totals=_tables.totals(answers, tasks),
-        remarks=[text for text in map(word, summary.remarks()) if text not in doubts],
-        is_consensus=summary.findings is not None,
-        classes=_tables.classes(summary, tasks, label, confusion),
-        pruning=summary.cut and _charts.waum_histogram(tasks, summary.cut.threshold),
-        choice=summary.cut and summary.cut.choice,
-        cards=_cards(ambiguous, texts, images),
-        pairs=_tables.confused_pairs(answers, confusion),
-        matrix=matrix,
-        workers=to_check,
-        scatter=_charts.worker_scatter(workers),
-        crowd_accuracy=_selection.crowd_accuracy(workers),
-        accuracy_gap=_selection.ACCURACY_GAP,
-        name=name,
-        brief_name=_Names(answers.classes.tolist(), 24, whole_names),
-        task_name=_Names(ambiguous.index, 60, {}),
-        worker_name=_Names(
+    return {
+        "doubts": doubts,
+        "quality": quality,
+        "shares": shares,
+        "totals": _tables.totals(answers, tasks),
+        "remarks": [
+            text for text in map(word, summary.remarks()) if text not in doubts
+        ],
+        "classes": _tables.classes(summary, tasks, label, confusion),
+        "pruning": summary.cut and _charts.waum_histogram(tasks, summary.cut.threshold),
+        "choice": summary.cut and summary.cut.choice,
+        "cards": _cards(ambiguous, texts, images),
+        "pairs": _tables.confused_pairs(answers, confusion),
+        "matrix": matrix,
+        "workers": to_check,
+        "scatter": _charts.worker_scatter(workers),
+        "crowd_accuracy": _selection.crowd_accuracy(workers),
+        "accuracy_gap": _selection.ACCURACY_GAP,
+        "name": name,
+        "brief_name": _Names(answers.classes.tolist(), 24, whole_names),
+        "task_name": _Names(ambiguous.index, 60, {}),
+        "worker_name": _Names(
             [row["worker"] for row in to_check["rows"]], _NAME_WIDTH, whole_names
         ),
-        truth=truth,
-        checked_name=_Names(checked, _NAME_WIDTH, whole_names),
-        n_judged=(workers["measured_against"] != "nothing").sum(),
-        whole_names=whole_names,
-    )
+        "truth": truth,
+        "checked_name": _Names(checked, _NAME_WIDTH, whole_names),
+        "n_judged": (workers["measured_against"] != "nothing").sum(),
+        "whole_names": whole_names,
+    }
 
 
 class _Names:

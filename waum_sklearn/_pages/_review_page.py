@@ -7,6 +7,8 @@ import zlib
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from string import Template
 from typing import Any, Self
@@ -14,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .._data._questions import of_question
 from .._reports._layout import class_order
 from .._reports._selection import look_up
 from .._reports._summary import FitSummary
@@ -25,6 +28,8 @@ _PAGE_BYTES = 19_000_000
 _EARLIER_BYTES = 3_000_000  # for the labels of each flag's files
 _N_TASKS = 1_000  # in each queue
 _N_IMAGES = 300  # likewise; each takes time to read
+_N_DECISIONS = 4_000  # likewise, unless that leaves too few tasks for an audit
+_FEWEST_TASKS = 200
 _TEXT_LENGTH = 20_000
 _IMAGE_SIZE = 640
 _IMAGE_BYTES = 28_000
@@ -43,7 +48,7 @@ class LabelFile:
     """A file of true labels, which may be a download of the page."""
 
     name: str
-    labels: pd.Series  # by task, also for tasks that are not in the run
+    labels: pd.Series  # by task, and perhaps by question; also of other runs' tasks
     time: int = 0  # of the download, or else of the last edit, in milliseconds
     downloads: Sequence[int] = ()  # the times of those that its rows are from
     projects: Sequence[str] = ()  # and their ids
@@ -59,7 +64,7 @@ class LabelFile:
 
 
 def review_page(
-    summary: FitSummary,
+    summaries: dict[str, FitSummary],
     project: Project,
     *,
     texts: pd.Series | None = None,
@@ -71,39 +76,68 @@ def review_page(
 
     A task has a list of `questions`, each of which points into the page's list.
     """
-    tasks, classes = summary.answers.tasks, summary.answers.classes.tolist()
-    in_order = [_named(classes[k]) | {"index": k} for k in class_order(summary)]
     data: dict[str, Any] = {
         "project": vars(project),
         "renamed": [[guard(old), guard(new)] for old, new in project.renamed.items()],
-        "questions": [{"name": "", "classes": in_order}],
+        "questions": list(_questions(summaries)),
         "check": _repeated(reviewed),
         "audit": _repeated(audit),
     }
     room = (_PAGE_BYTES - _size(data)) // 2
     n_tasks = _N_TASKS if images is None else _N_IMAGES
+    n_tasks = min(n_tasks, max(_N_DECISIONS // len(summaries), _FEWEST_TASKS))
     checked, audited = (latest_labels(f.labels for f in fs) for fs in (reviewed, audit))
-    is_audited = tasks.isin(audited.index)
+    items = pd.concat(
+        [
+            _items(summary, of_question(checked, q), of_question(audited, q)).assign(
+                question=k
+            )
+            for k, (q, summary) in enumerate(summaries.items())
+        ],
+        ignore_index=True,
+    )
+    items["number"], tasks = pd.factorize(items["task"])
 
-    def shown(position: int, question: dict[str, Any]) -> dict[str, Any]:
-        task = tasks[position]
-        # An audited task holds its place in Check, but is not shown there.
-        if is_audited[position]:
-            return _named(task) | {"questions": [{"audited": guard(audited[task])}]}
-        return _named(task) | _content(task, texts, images) | {"questions": [question]}
+    def shown(asked: pd.DataFrame, describe: Any) -> Iterator[dict[str, Any]]:
+        described: dict[int, dict[str, Any]] = {}
+        for k, summary in enumerate(summaries.values()):
+            rows = asked["position"][asked["question"] == k]
+            described |= dict(
+                zip(rows.index, describe(summary, rows.to_numpy()), strict=True)
+            )
+        for task, group in groupby(asked.itertuples(), attrgetter("task")):
+            # An audited question holds its place in Check, but is not shown there.
+            questions = [
+                {"question": item.question}
+                | (
+                    described[item.Index]
+                    if item.is_open
+                    else {"audited": guard(item.audited)}
+                )
+                for item in group
+            ]
+            is_open = not all("audited" in question for question in questions)
+            content = _content(task, texts, images) if is_open else {}
+            yield _named(task) | content | {"questions": questions}
 
-    to_check = _check_order(summary)
-    to_check = to_check[~tasks.isin(checked.index)[to_check]]
+    # A task comes up once, for the likeliest error among its questions.
+    to_check = items[items["needs_check"]]
+    lowest = to_check.groupby("number")["belief"].transform("min")
+    to_check = to_check.iloc[np.lexsort((to_check["number"], lowest))]
     # The audit never looks at Check, or it would no longer be random.
-    to_audit = audit_order(tasks)
-    to_audit = to_audit[~is_audited[to_audit]]
+    to_audit = items[items["is_open"]]
+    place = audit_order(tasks).argsort()[to_audit["number"]]
+    to_audit = to_audit.iloc[place.argsort(kind="stable")]
     queues = [("check", to_check, _verdicts), ("audit", to_audit, _places)]
-    for name, positions, describe in queues:
-        is_open = ~is_audited[positions]
-        first = positions[is_open.cumsum() <= n_tasks]
-        queue = _fitting(map(shown, first, describe(summary, first)), room)
+    for name, asked, describe in queues:
+        is_open = asked["is_open"]
+        opens_a_task = is_open & ~asked.duplicated(["number", "is_open"])
+        queue = _fitting(shown(asked[opens_a_task.cumsum() <= n_tasks], describe), room)
         data[name] |= {"tasks": queue, "nOpen": int(is_open.sum())}
-    data["audit"]["nPassed"] = int(np.sum(~audit_reach(tasks, audited.index)))
+    data["audit"]["nPassed"] = sum(
+        int(np.sum(~audit_reach(summary.answers.tasks, of_question(audited, q).index)))
+        for q, summary in summaries.items()
+    )
     data["run"] = zlib.crc32(_json(data).encode())
     return Template(_source("review.html")).substitute(
         project=project,
@@ -119,15 +153,33 @@ def latest_labels(sources: Iterable[pd.Series]) -> pd.Series:
     return labels[~labels.index.duplicated(keep="last")]
 
 
-def _check_order(summary: FitSummary) -> np.ndarray:
-    """Give the positions of all but the gold tasks, the likeliest errors first.
+def _questions(summaries: dict[str, FitSummary]) -> Iterator[dict[str, Any]]:
+    """Give each question with its classes, each with its `index` in the fit."""
+    ordered = [s.answers.classes[class_order(s)].tolist() for s in summaries.values()]
+    for (name, summary), classes in zip(summaries.items(), ordered, strict=True):
+        if len(classes) == 1:
+            # Nobody ticked this box, but a reviewer may: offer what others offer.
+            alike = [one for one in ordered if len(one) > 1 and classes[0] in one]
+            classes = min(alike, key=len, default=classes)
+        index = {one: k for k, one in enumerate(summary.answers.classes.tolist())}
+        offered = [_named(one) | {"index": index.get(one, -1)} for one in classes]
+        yield _named(name) | {"classes": offered}
 
-    Tasks with no answer come last: their labels are not trained on.
-    """
-    votes = summary.answers.votes
-    belief = summary.beliefs[np.arange(votes.n_tasks), summary.probas.argmax(axis=1)]
-    order = np.lexsort((belief, votes.n_answers == 0))
-    return order[~votes.is_gold[order]]
+
+def _items(summary: FitSummary, checked: pd.Series, audited: pd.Series) -> pd.DataFrame:
+    """Give a row for each task of one question."""
+    tasks, votes = summary.answers.tasks, summary.answers.votes
+    return pd.DataFrame(
+        {
+            "task": tasks,
+            "position": np.arange(len(tasks)),
+            # Tasks with no answer come last: their labels are not trained on.
+            "belief": summary.confidence + 2 * (votes.n_answers == 0),
+            "needs_check": ~votes.is_gold & ~tasks.isin(checked.index),
+            "is_open": ~tasks.isin(audited.index),
+            "audited": audited.reindex(tasks).to_numpy(),
+        }
+    )
 
 
 def _named(value: Hashable) -> dict[str, Any]:
@@ -142,7 +194,7 @@ def _repeated(passed: Sequence[LabelFile]) -> dict[str, Any]:
     repeated, room = {}, _EARLIER_BYTES
     for file in sorted(passed, key=lambda file: len(file.labels)):
         items = labels[file.labels.index].items()
-        rows = _fitting(([guard(task), guard(label)] for task, label in items), room)
+        rows = _fitting((_row(key, label) for key, label in items), room)
         if len(rows) == len(file.labels):
             room -= _size(rows)
             repeated[file] = vars(file) | {"labels": rows}
@@ -150,6 +202,12 @@ def _repeated(passed: Sequence[LabelFile]) -> dict[str, Any]:
         "files": [repeated[file] for file in passed if file in repeated],
         "tooLarge": [file.name for file in passed if file not in repeated],
     }
+
+
+def _row(key: Any, label: str) -> list[str]:
+    """Give a label as its cells: the task, itself, and the question if there is one."""
+    task, *question = key if isinstance(key, tuple) else [key]
+    return [guard(cell) for cell in (task, label, *question)]
 
 
 def _content(task: Hashable, texts: Any, images: Any) -> dict[str, Any]:

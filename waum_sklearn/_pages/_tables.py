@@ -9,7 +9,7 @@ import pandas as pd
 from .._data._answers import Answers
 from .._reports import _diagnostics
 from .._reports._layout import class_order, is_scale
-from .._reports._selection import most_confused_classes, with_reasons
+from .._reports._selection import crowd_accuracy, most_confused_classes, with_reasons
 from .._reports._summary import FitSummary
 from .._utils._arrays import divide
 
@@ -17,6 +17,8 @@ _N_CLASSES = 20
 _N_MATRIX_CLASSES = 12
 _N_PAIRS = 8
 _N_WORKERS = 15
+_N_WEAKEST = 3
+_N_GRID_WORKERS = 30
 
 
 def totals(answers: Answers, tasks: pd.DataFrame) -> dict[str, Any]:
@@ -120,3 +122,23 @@ def workers_to_check(
         "n_flagged": len(flagged),
         "share_of_answers": flagged["n_answers"].sum() / len(answers.votes),
     }
+
+
+def weakest_workers(workers: pd.DataFrame) -> list[dict[str, Any]]:
+    """List the few workers who cost the most errors, of those below the crowd."""
+    below = workers.query("measured_against != 'nothing' and extra_errors >= 1")
+    weakest = below.sort_values(["to_check", "extra_errors"], ascending=False)
+    return weakest[:_N_WEAKEST].reset_index().to_dict("records")
+
+
+def worker_grid(workers: dict[Any, pd.DataFrame]) -> dict[Any, dict[Any, Any]]:
+    """Give each of the busiest workers' figures by question, where they were judged."""
+    n_answers = pd.concat([one["n_answers"] for one in workers.values()])
+    busiest = n_answers.groupby(level=0).sum().nlargest(_N_GRID_WORKERS).index
+    grid: dict[Any, dict[Any, Any]] = {worker: {} for worker in busiest}
+    for question, table in workers.items():
+        table = table.assign(gap=table["estimated_accuracy"] - crowd_accuracy(table))
+        is_shown = table.index.isin(busiest) & (table["measured_against"] != "nothing")
+        for worker, row in table[is_shown].to_dict("index").items():
+            grid[worker][question] = row
+    return grid

@@ -45,7 +45,8 @@ class Audit:
                 "here, or fit on CrowdLabels(answers, tasks, audit=labels)."
             )
         label, probas = summary.label, summary.beliefs.copy()
-        is_sampled = np.zeros(votes.n_tasks, dtype=bool)
+        # With a single class, the audit has changed no label.
+        is_sampled = votes.is_audited & (votes.n_answers > 0) & (votes.n_classes == 1)
         if checks is not None:
             rows = checks.votes.is_audited
             tasks = checks.tasks[rows]

@@ -7,7 +7,7 @@ const LETTERS = [..."abcdefghijklmnopqrtvwxyz"]; // S skips, and U undoes.
 const ownKey = (name) => /^(-?\d+(\.\d+)?(?![\p{L}\d])|[a-z](?=$|[).:]| -))/iu.exec(name)?.[0].toLowerCase();
 
 /** Give each class a `key`, if all can have one. The key 1 must never mean the class 0, nor A mean K. */
-function arrange({ name, classes: named }) {
+function arrange({ name, cell, classes: named }) {
   const wanted = named.map((one) => ownKey(one.name));
   const own = wanted.map((key) => (wanted.indexOf(key) === wanted.lastIndexOf(key) ? key : undefined));
   const hasNumbers = wanted.some((key) => /\d/.test(key ?? ""));
@@ -15,7 +15,7 @@ function arrange({ name, classes: named }) {
   const keys = own.map((key) => key ?? free.shift());
   const hasKeys = !keys.includes(undefined);
   const classes = named.map((one, i) => ({ ...one, plain: plain(one.name), key: hasKeys ? keys[i] : undefined }));
-  return { name, classes, hasKeys, isScale: own.every(Boolean) };
+  return { name, cell, classes, hasKeys, isScale: own.every(Boolean) };
 }
 
 /** Give the classes that hold all the words of a query, the closest first. */

@@ -6,7 +6,7 @@ function itemsOf(tasks, questions) {
     task.questions.map(({ question: position = 0, label, ...asked }) => {
       const question = questions[position];
       const ours = question.classes.find(({ index }) => index === label);
-      return { ...asked, id: idOf(cellOf(task), question.name), task, question, ours };
+      return { ...asked, id: idOf(cellOf(task), cellOf(question)), task, question, ours };
     }),
   );
 }
@@ -87,12 +87,21 @@ class Queue {
     }
   }
 
+  /** Give the items of the task on show. */
+  siblings() {
+    return this.items.filter(({ task }) => task === this.item?.task);
+  }
+
+  goTo(item) {
+    this.position = this.items.indexOf(item);
+  }
+
   back() {
     this.position -= 1;
   }
 
   undo() {
-    this.position = this.items.indexOf(this.lastStep());
+    this.goTo(this.lastStep());
     this.#decisions.pop(this.name, this.item.id);
   }
 

@@ -13,12 +13,17 @@ const items = { check: itemsOf(data.check.tasks, questions), audit: itemsOf(data
 const decisions = new Decisions(data, items);
 const openQueue = (name) => new Queue(name, items[name], decisions);
 let queue = openQueue(location.hash === "#audit" ? "audit" : "check");
+let drawnTask;
 let typed = ""; // the start of a key of several signs, such as the 1 of 10
 
+const hasQuestions = Boolean(questions[0].name);
+const UNIT = hasQuestions ? "question" : "task"; // of the counts
+const where = ({ task, question }) => `task ${task.name}${hasQuestions ? `, ${question.name}` : ""}`;
 const question = () => queue.item?.question ?? questions[0];
 const areMany = () => question().classes.length > N_CLASSES_WITHOUT_SEARCH;
 const fileName = (name) => `${FILES[name]}-${data.project.name}-${data.project.id}.csv`;
 const number = (n) => n.toLocaleString("en");
+const percent = (share) => `${Math.min(Math.round(100 * share), 99)}%`;
 const counted = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 /** Fill an element, or hide it if there is nothing to say. */
@@ -40,8 +45,11 @@ function draw() {
   $("work").hidden = !queue.item;
   $("end").hidden = Boolean(queue.item);
   $("search").value = typed = "";
+  $("questions").hidden = !queue.item || !hasQuestions;
   if (queue.item) {
-    drawTask(queue.item.task);
+    // A long text stays where the reviewer has scrolled it, through all its questions.
+    if (queue.item.task !== drawnTask) drawTask((drawnTask = queue.item.task));
+    if (hasQuestions) $("questions").replaceChildren(...queue.siblings().map(questionButton));
     drawQuestion(queue.item);
     drawClasses();
   }
@@ -63,12 +71,25 @@ function drawTask({ name, text, nCut, image }) {
   say("remark", isBare ? "This task has no text or image here. Look it up by its id." : cut);
 }
 
-function drawQuestion({ question: { classes, hasKeys }, ours, confidence, pruned }) {
+/** Give one of the task's questions, with the reviewer's choice or else our label. */
+function questionButton(item) {
+  const { label, isSkipped } = queue.decision(item);
+  const chosen = item.question.classes.find((one) => cellOf(one) === label)?.name ?? label;
+  const ours = item.ours && `${item.ours.name} (${percent(item.confidence)})`;
+  const state = label ? `✓ ${chosen}` : isSkipped ? "skipped" : (ours ?? "open");
+  const button = element("button", label ? "decided" : "", "");
+  button.append(element("bdi", "", item.question.name), element("small", "", state));
+  Object.assign(button, { title: item.question.name, ariaCurrent: item === queue.item });
+  button.onclick = move(() => queue.goTo(item));
+  return button;
+}
+
+function drawQuestion({ question: { name, classes, hasKeys }, ours, confidence, pruned }) {
+  say("question", name);
   $("pruned").hidden = !pruned;
   $("confirm").hidden = !ours;
   $("label").replaceChildren(...wrapping(ours?.name ?? ""));
-  const percent = Math.min(Math.round(100 * confidence), 99);
-  say("confidence", ours && `Our label, ${percent}% by the model's own estimate`);
+  say("confidence", ours && `Our label, ${percent(confidence)} by the model's own estimate`);
   const longest = Math.max(...classes.map(({ name }) => name.length));
   $("classes").style.setProperty("--longest", `${Math.min(longest, 30)}ch`);
   $("search").hidden = hasKeys && !areMany();
@@ -136,7 +157,7 @@ function drawProgress() {
   const { nOpen } = data[queue.name];
   const nShown = items[queue.name].filter(({ audited }) => !audited).length;
   say("cap", nOpen > nShown &&
-    `To stay small, this queue holds the first ${number(nShown)} of ${counted(nOpen, "open task")}. ` +
+    `To stay small, this queue holds the first ${number(nShown)} of ${counted(nOpen, `open ${UNIT}`)}. ` +
     "A run with your download brings the next ones.");
   drawAuditWarnings(nSkipped);
   drawSetAside();
@@ -164,11 +185,11 @@ function drawYield() {
 function drawAuditWarnings(nSkipped) {
   const isAudit = queue.name === "audit";
   say("skips", isAudit && nSkipped &&
-    `You skipped ${counted(nSkipped, "task")}. Hard tasks are where labels go wrong, so leaving ` +
+    `You skipped ${counted(nSkipped, UNIT)}. Hard tasks are where labels go wrong, so leaving ` +
     "them out flatters the accuracy. Give your best guess if you can.");
   const nGaps = openQueue("audit").countGaps(data.audit.nPassed);
   say("gap", nGaps &&
-    `The audit has ${counted(nGaps, "open task")} ahead of some that you decided, as happens when tasks ` +
+    `The audit has ${counted(nGaps, `open ${UNIT}`)} ahead of some that you decided, as happens when tasks ` +
     "are added. They come first. Until they are decided, its download is not a random sample of all the tasks.");
 }
 
@@ -207,9 +228,9 @@ function report(text) {
 }
 
 function choose(one) {
-  const { task, ours } = queue.item;
+  const { ours } = queue.item;
   const verb = !ours ? "Chose" : ours === one ? "Confirmed" : "Corrected to";
-  report(`${verb} “${one.name}” for task ${task.name}.`);
+  report(`${verb} “${one.name}” for ${where(queue.item)}.`);
   queue.decide(cellOf(one));
   draw();
 }
@@ -255,12 +276,12 @@ $("back").onclick = move(() => queue.back());
 $("revisit").onclick = move(() => queue.revisitSkipped());
 $("undo").onclick = move(() => {
   queue.undo();
-  return `Undid the last step, on task ${queue.item.task.name}.`;
+  return `Undid the last step, on ${where(queue.item)}.`;
 });
 $("skip").onclick = move(() => {
   const { item } = queue;
   queue.skip();
-  return `${queue.decision(item).label ? "Kept your choice for" : "Skipped"} task ${item.task.name}.`;
+  return `${queue.decision(item).label ? "Kept your choice for" : "Skipped"} ${where(item)}.`;
 });
 $("copy").onclick = () => {
   getSelection().selectAllChildren($("task-id"));
