@@ -108,7 +108,7 @@ def measure(model, answers):
         is_right = written["label"] == truth(written["task"])
         return figures | {
             "restarts": len(set(client.nthreads()) - workers),
-            "iterations": getattr(model, "n_iter_", np.nan),
+            "iterations": model.n_iter_,
             "labels": len(written),
             "right %": 100 * is_right.mean().compute(),
         }

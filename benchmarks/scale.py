@@ -10,6 +10,7 @@ import multiprocessing
 import resource
 import sys
 import tempfile
+import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -57,10 +58,12 @@ def fit_consensus(folder):
 
 
 def figures(folder, fit):
+    start = time.process_time()
     est, seconds = timed(fit)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     return {
         "seconds": seconds,
+        "CPU s": time.process_time() - start,
         "peak GB": peak * (1 if sys.platform == "darwin" else 1024) / 1e9,
         "labels %": 100 * np.mean(est.labels_ == np.load(folder / "truth.npy")),
     }
@@ -169,7 +172,7 @@ def images(folder):
 
 PARTS = {
     "answers": partial(answers, aggregation="weighted", sizes=[10**5, 10**6, 10**7]),
-    "posterior": partial(answers, aggregation="posterior", sizes=[10**5, 10**6, 10**7]),
+    "posterior": partial(answers, aggregation="posterior", sizes=[10**5, 10**6]),
     "consensus": consensus,
     "classes": classes,
     "memmap": memmap,
