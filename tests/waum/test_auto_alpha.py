@@ -9,6 +9,7 @@ import pytest
 from helpers import assert_same_fit, quick, table
 from numpy.testing import assert_array_equal
 from pandas.testing import assert_frame_equal
+from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier
@@ -45,6 +46,32 @@ def test_prunes_when_held_out_answers_show_a_gain(spoiled, chosen):
     fixed = chosen.with_alpha(chosen.alpha_, spoiled[0])
     assert_same_fit(fixed, chosen, atol=0)
     assert fixed.alpha_scores_ is None
+
+
+def test_true_labels_decide_where_the_answers_mislead():
+    """The crowd misses a pocket of class 1 more often than not."""
+    rng = np.random.default_rng(0)
+    pocket = np.arange(600) % 6 == 0
+    truth = np.where(pocket, 1, np.arange(600) // 6 % 2)
+    X = np.c_[4.0 * truth, 4.0 * pocket] + rng.normal(size=(600, 2))
+    chance = np.where(pocket, 0.35, truth)
+    answers = table(
+        *((t, w, int(rng.random() < chance[t])) for t in range(600) for w in "abcde")
+    )
+    params = {"feature_model": KNeighborsClassifier(9), "max_epochs": 15}
+    est = quick(alpha="auto", **params)
+    assert est.fit(X, answers).alpha_ < 0.25
+    est.fit(X, CrowdLabels(answers, range(600), audit=pd.Series(truth)[:150]))
+    assert est.alpha_ == 0.25
+    assert "held-out true labels were then predicted better" in html_report(est)
+
+
+def test_true_labels_that_agree_leave_the_choice_to_all_the_tasks(spoiled, chosen):
+    X, answers = spoiled
+    y = CrowdLabels(answers, range(300), gold=pd.Series(np.arange(30) % 3))
+    est = clone(chosen).fit(X, y)
+    assert est.alpha_ >= 0.1
+    assert "held-out answers were then predicted better" in html_report(est)
 
 
 def test_prunes_nothing_from_a_clean_crowd(numbered):

@@ -21,18 +21,22 @@ class AlphaChoice:
 
     alpha: float
     scores: pd.DataFrame  # by alpha, from 0: score, and standard_error of its gain
+    by_truth: bool = False  # whether true labels were scored, and not answers
 
     def describe(self) -> str:
         """Say in a sentence why this share was chosen."""
         if self.scores["score"].hasnans:
             return "Nothing was pruned, since no share could be put to the test."
+        evidence = "true labels" if self.by_truth else "answers"
         if self.alpha == 0:
-            return "Nothing was pruned, since held-out answers showed no clear gain."
+            return (
+                f"Nothing was pruned, since held-out {evidence} showed no clear gain."
+            )
         score, error = 100 * self.scores.loc[self.alpha]
         gain = score - 100 * self.scores["score"].iloc[0]
         return (
-            f"{self.alpha:.0%} of the tasks were pruned, since held-out answers were "
-            f"then predicted better, by {gain:.2f} ± {error:.2f} points."
+            f"{self.alpha:.0%} of the tasks were pruned, since held-out {evidence} "
+            f"were then predicted better, by {gain:.2f} ± {error:.2f} points."
         )
 
 

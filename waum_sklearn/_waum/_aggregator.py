@@ -64,7 +64,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     alpha : float or "auto", default=0.01
         The share of the answered tasks to prune, in [0, 1). "auto" takes 0.05, 0.1
         or 0.25 if held-out answers clearly show a gain, and 0 otherwise. It tries
-        no cut that would take most of a class.
+        no cut that would take most of a class. Thirty true labels or more decide
+        instead, if they show that another value is clearly better.
     prune_by : {"auto", "global", "class"}, default="auto"
         "global" is the paper's single cut. "auto" is the same, except that it passes
         over the tasks of a class that would lose far more than its share. "class"
@@ -642,7 +643,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         answers, probas = self._aligned.answers, self.probas_
-        choice = self._alpha_trial and AlphaChoice(self.alpha_, self.alpha_scores_)
+        trial = self._alpha_trial
+        choice = trial and AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
         confusion = self.dawid_skene_.confusion_matrix
         is_answered, beliefs = answers.votes.n_answers > 0, probas

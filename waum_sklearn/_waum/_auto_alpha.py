@@ -1,6 +1,7 @@
 """``alpha="auto"``: prune as much as held-out answers show to help."""
 
 from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -33,6 +34,12 @@ class AlphaTrial:
     alphas: np.ndarray
     score: np.ndarray
     standard_error: np.ndarray  # of the difference from the first score
+    by_truth: bool = False  # whether only true labels were scored
+
+    @classmethod
+    def of(cls, alphas: np.ndarray, scores: np.ndarray, by_truth: bool = False) -> Self:
+        """Summarise the `scores`, which are alphas x tasks."""
+        return cls(alphas, scores.mean(axis=1), _standard_error(scores, 0), by_truth)
 
     def best(self) -> float:
         """Give the smallest alpha with a clear gain, and close to the best; else 0."""
@@ -88,8 +95,21 @@ def try_alphas(
     is_silent = not learners.scorer.network.verbose
     bar = tqdm(results, "Choosing alpha", len(parts), unit="fold", disable=is_silent)
     scores = np.hstack(list(bar))
-    error = (scores - scores[0]).std(axis=1, ddof=1) / np.sqrt(scores.shape[1])
-    return AlphaTrial(alphas, scores.mean(axis=1), error)
+    trial = AlphaTrial.of(alphas, scores)
+    # A few true labels are far weaker evidence than all the answers, so they decide
+    # only where they show that the answers mislead.
+    known = scores[:, votes.is_gold[np.concatenate(parts)]]
+    if known.shape[1] >= _FEWEST_TASKS:
+        [chosen] = np.flatnonzero(alphas == trial.best())
+        gain = (known - known[chosen]).mean(axis=1)
+        if (gain > _N_ERRORS * _standard_error(known, chosen)).any():
+            return AlphaTrial.of(alphas, known, by_truth=True)
+    return trial
+
+
+def _standard_error(scores: np.ndarray, baseline: int) -> np.ndarray:
+    """Give that of each row's mean difference from the row `baseline`."""
+    return (scores - scores[baseline]).std(axis=1, ddof=1) / np.sqrt(scores.shape[1])
 
 
 def _held_out_scores(
