@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import SEEDS, RealSet, mean_and_spread, show
+from common import SEEDS, RealSet, mean_and_spread, real_sets, show
 from scipy.stats import entropy
 from sklearn.datasets import make_moons
 from sklearn.ensemble import GradientBoostingClassifier
@@ -55,14 +55,13 @@ def chosen_alpha(real, seed):
 
 
 def prune_real_sets(data):
-    for name in ["labelme", "music", "sentiment", "cifar10s"]:
-        real = RealSet.load(data, name)
+    for real in real_sets(data, ["labelme", "music", "sentiment", "cifar10s"]):
         runs = [run for seed in SEEDS for run in pruning_runs(real, seed)]
         runs = pd.DataFrame(runs, columns=["rule", "alpha", "test"])
         table = mean_and_spread(runs, "rule", "alpha", "test")
         chosen = [chosen_alpha(real, seed) for seed in SEEDS]
         table.loc["search, one * per seed"] = ["*" * chosen.count(a) for a in ALPHAS]
-        show(f"Test accuracy on {name}, %", table)
+        show(f"Test accuracy on {real.name}, %", table)
 
 
 def three_circles(seed):

@@ -6,8 +6,31 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from waum_sklearn.datasets import fetch_crowd
+
 SEEDS = range(3)
 REAL_SETS = ["music", "labelme", "sentiment", "cifar10s", "rte", "weather_amt"]
+PUBLIC = ["bluebirds", "dog", "music", "rte", "sentiment", "trec", "tweets"]
+PUBLIC += ["weather_amt", "web", "zencrowd_us"]
+
+
+def available(data, names):
+    """Keep the sets that can be had: without a folder of data, the public ones."""
+    return [name for name in names if data or name in PUBLIC]
+
+
+def load_answers(data, name):
+    """Give the answers and the truth, from the folder `data` or else downloaded."""
+    if data is None:
+        crowd = fetch_crowd(name)
+        return crowd.answers, crowd.truth
+    truth = pd.read_csv(data / name / "tasks.csv", index_col="task")["truth"]
+    return pd.read_csv(data / name / "answers.csv"), truth
+
+
+def real_sets(data, names):
+    """Load sets with features. Of the public ones, only music has any."""
+    return [RealSet.load(data, name) for name in names if data or name == "music"]
 
 
 @dataclass
@@ -21,6 +44,11 @@ class RealSet:
 
     @classmethod
     def load(cls, data, name):
+        if data is None:
+            crowd = fetch_crowd(name)
+            X, X_test = crowd.X.astype("float32"), crowd.X_test.astype("float32")
+            truth, truth_test = crowd.truth.to_numpy(), crowd.y_test.to_numpy()
+            return cls(name, X, crowd.answers, truth, X_test, truth_test)
         tasks = pd.read_csv(data / name / "tasks.csv", index_col="task")
         X = pd.DataFrame(
             np.load(data / name / "features.npy").astype("float32"), index=tasks.index

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import show, timed
+from common import available, load_answers, show, timed
 from labels import calibration_error
 
 from waum_sklearn import Consensus, DawidSkene
@@ -55,8 +55,7 @@ def figures(probas, truth):
 
 
 def run(data, name, method):
-    answers = pd.read_csv(data / name / "answers.csv")
-    truth = pd.read_csv(data / name / "tasks.csv", index_col="task")["truth"]
+    answers, truth = load_answers(data, name)
     probas, seconds = timed(partial(METHODS[method], answers))
     return {"set": name, "method": method, "seconds": seconds} | figures(probas, truth)
 
@@ -64,7 +63,7 @@ def run(data, name, method):
 def compare(data):
     runs = pd.DataFrame(
         run(data, name, method)
-        for name in TEN + HARDER
+        for name in available(data, TEN + HARDER)
         for method in METHODS
         if method != "with order" or name in RATINGS
     )

@@ -4,7 +4,7 @@ import time
 from functools import partial
 
 import pandas as pd
-from common import SEEDS, RealSet, mean_and_spread, show, timed
+from common import SEEDS, mean_and_spread, real_sets, show, timed
 from labels import logistic
 from sklearn.metrics import roc_auc_score
 
@@ -38,7 +38,7 @@ def compare(data):
     # The variants take turns, to meet the same load.
     runs = pd.DataFrame(
         {"set": real.name, "variant": name, **figures(real, seed, params)}
-        for real in map(partial(RealSet.load, data), names)
+        for real in real_sets(data, names)
         for seed in SEEDS
         for name, params in VARIANTS.items()
     )

@@ -1,5 +1,10 @@
+import hashlib
 import os
+import shutil
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
+from threading import Thread
 
 import numpy as np
 import pandas as pd
@@ -8,7 +13,7 @@ import torch
 from command_helpers import write_inputs
 from sklearn.datasets import make_blobs
 
-from waum_sklearn.datasets import make_crowd
+from waum_sklearn.datasets import _real, make_crowd
 
 SHARED = Path(__file__).parents[2] / "shared"
 
@@ -39,6 +44,30 @@ def load_set(shared):
         return tasks, X, pd.read_csv(folder / "answers.csv")
 
     return load
+
+
+@pytest.fixture
+def served_crowds(shared, tmp_path, monkeypatch):
+    """Serve a copy of the sources on loopback, in place of their own addresses."""
+    root = shutil.copytree(
+        shared / "sources", tmp_path / "served", copy_function=shutil.copyfile
+    )
+    # The music answers are those of the source, with other ids for the workers.
+    music = (shared / "exports" / "mturk_music_trimmed_columns.csv").read_bytes()
+    (root / "music").chmod(0o700)
+    (root / "music" / "mturk_answers.csv").write_bytes(music)
+    hashes = _real._SOURCES["music"]["sha256"]
+    monkeypatch.setitem(hashes, "mturk_answers.csv", hashlib.sha256(music).hexdigest())
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "home"))
+    handler = partial(SimpleHTTPRequestHandler, directory=root)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        for name, source in _real._SOURCES.items():
+            folder = f"http://127.0.0.1:{server.server_port}/{name}"
+            monkeypatch.setitem(source, "folder", folder)
+        Thread(target=server.serve_forever, args=[0.01]).start()
+        yield root
+        server.shutdown()
 
 
 @pytest.fixture

@@ -1,10 +1,5 @@
-import hashlib
 import json
 import re
-import shutil
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from threading import Thread
 from urllib.error import URLError
 
 import numpy as np
@@ -63,30 +58,6 @@ def test_parameter_out_of_range(params):
         make_crowd(TRUTH, **params)
 
 
-@pytest.fixture
-def served(shared, tmp_path, monkeypatch):
-    """Serve a copy of the sources on loopback, in place of their own addresses."""
-    root = shutil.copytree(
-        shared / "sources", tmp_path / "served", copy_function=shutil.copyfile
-    )
-    # The music answers are those of the source, with other ids for the workers.
-    music = (shared / "exports" / "mturk_music_trimmed_columns.csv").read_bytes()
-    (root / "music").chmod(0o700)
-    (root / "music" / "mturk_answers.csv").write_bytes(music)
-    hashes = _real._SOURCES["music"]["sha256"]
-    monkeypatch.setitem(hashes, "mturk_answers.csv", hashlib.sha256(music).hexdigest())
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("SCIKIT_LEARN_DATA", str(tmp_path / "home"))
-    handler = partial(SimpleHTTPRequestHandler, directory=root)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        for name, source in _real._SOURCES.items():
-            folder = f"http://127.0.0.1:{server.server_port}/{name}"
-            monkeypatch.setitem(source, "folder", folder)
-        Thread(target=server.serve_forever, args=[0.01]).start()
-        yield root
-        server.shutdown()
-
-
 def test_the_addresses_and_hashes_are_those_of_the_sources(shared):
     assert json.loads((shared / "sources" / "sources.json").read_bytes()) == {
         name: {
@@ -102,7 +73,7 @@ def share_of_right_answers(answers, truth):
 
 
 @pytest.mark.parametrize("name", _real._SOURCES)
-def test_a_fetched_crowd_is_the_one_that_we_measure_on(served, shared, name):
+def test_a_fetched_crowd_is_the_one_that_we_measure_on(served_crowds, shared, name):
     crowd = fetch_crowd(name)
     answers = pd.read_csv(shared / "data" / name / "answers.csv")
     tasks = pd.read_csv(shared / "data" / name / "tasks.csv")
@@ -119,7 +90,7 @@ def test_a_fetched_crowd_is_the_one_that_we_measure_on(served, shared, name):
     assert "Labelled by" in crowd.DESCR
 
 
-def test_music_has_features(served, load_set):
+def test_music_has_features(served_crowds, load_set):
     music, (tasks, X, _) = fetch_crowd("music"), load_set("music")
     assert music.X.index.equals(music.truth.index)
     assert music.X_test.shape == (300, 124)
@@ -127,7 +98,7 @@ def test_music_has_features(served, load_set):
     np.testing.assert_allclose(music.X, X.loc[music.X.index], rtol=1e-5)
 
 
-def test_files_are_downloaded_once(served, tmp_path, capsys):
+def test_files_are_downloaded_once(served_crowds, tmp_path, capsys):
     first = fetch_crowd("dog", data_home=tmp_path / "own")
     assert capsys.readouterr().err.count("GET") == 2
     assert_frame_equal(
@@ -137,14 +108,14 @@ def test_files_are_downloaded_once(served, tmp_path, capsys):
     assert not (tmp_path / "home").exists()
 
 
-def test_a_changed_file_is_refused(served, tmp_path):
-    (served / "dog" / "label.csv").write_text("item,worker,label\n0,0,1\n")
+def test_a_changed_file_is_refused(served_crowds, tmp_path):
+    (served_crowds / "dog" / "label.csv").write_text("item,worker,label\n0,0,1\n")
     with pytest.raises(OSError, match="SHA256"):
         fetch_crowd("dog")
     assert not list((tmp_path / "home" / "waum" / "dog").iterdir())
 
 
-def test_a_failed_download_says_where_to_put_the_file(served, monkeypatch):
+def test_a_failed_download_says_where_to_put_the_file(served_crowds, monkeypatch):
     def fail(*args):
         raise URLError("no network")
 

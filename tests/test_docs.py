@@ -22,8 +22,10 @@ EXAMPLES = {
 
 
 @pytest.mark.parametrize("page", EXAMPLES)
-def test_examples_run_without_a_warning(page, recwarn):
+def test_examples_run_without_a_warning(page, recwarn, request):
     code = "\n".join(EXAMPLES[page])
+    if "fetch_crowd" in code:
+        request.getfixturevalue("served_crowds")
     try:
         exec(compile(code, page, "exec"), {})
     except OSError:
