@@ -28,7 +28,7 @@ def assert_same_consensus(answers, **params):
         for crowd in (ShardedAnswers.of(answers), in_shards(answers))
     )
     assert sharded.n_iter == whole.n_iter
-    assert sharded.model.found.doubts == whole.model.found.doubts
+    assert sharded.model.found.warnings == whole.model.found.warnings
     assert_allclose(
         np.vstack(sharded.probas.collect()), *whole.probas.collect(), atol=1e-4
     )

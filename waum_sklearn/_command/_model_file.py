@@ -41,9 +41,13 @@ def load_model(results: Path) -> Model:
         import_module(module.name)
     try:
         if path.suffix == ".pkl":
-            from ._pickled_model import read_pickled_model
+            from .._storage._format_2_model import read_pickled_model
 
-            return Model(**read_pickled_model(path))
+            old = read_pickled_model(path)
+            labeller = Labeller.of(old["estimator"], distances=None)
+            return Model(
+                [labeller], old["recipe"], old["task_column"], old["excluded_workers"]
+            )
         return Model(**vars(read_archive(path)))
     except (MemoryError, PermissionError, LaterFormatError):
         raise

@@ -14,7 +14,6 @@ from .._multi_output import vote_or_class, with_class
 from .._reading import Exports
 from .._reports._tables import prediction_report
 from .._utils._messages import some, warn
-from ._changes import earlier_labels
 from ._features import apply_recipe
 from ._feedback import (
     encode_answers,
@@ -27,7 +26,13 @@ from ._labeller import Labeller
 from ._model_file import Model, load_model
 from ._options import PredictOptions
 from ._result_folder import check_folder, holds_a_run, write_results
-from ._results import check_format, describe_labels, table_files, task_table
+from ._results import (
+    check_format,
+    describe_labels,
+    earlier_labels,
+    table_files,
+    task_table,
+)
 from ._task_data import (
     TaskData,
     describe_exports,

@@ -9,24 +9,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from .. import _reading
 from .._data._answers import Answers
 from .._data._questions import UNNAMED, each_question, of_question
+from .._data._shards import ShardedAnswers
 from .._label_models._consensus._estimator import Consensus
+from .._label_models._consensus._order import ORDER, find_scale
 from .._label_models._distribution import AnswerDistribution
-from .._multi_output import fit_questions
+from .._multi_output import fit_questions, suited
 from .._pages._quality import Quality, describe_questions
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
 from .._reading import Exports
 from .._reports._summary import FitSummary, summarize
 from .._utils._messages import some, warn
-from ._audit_gaps import describe_gaps
-from ._budget import relabel_table
-from ._changes import changes_table, describe_changes, earlier_labels
-from ._consensus_flags import listed_order, read_consensus
+from .._utils._spreadsheets import unguarded
 from ._features import LearnedFeatures, learn_features
 from ._feedback import (
     Review,
+    are_among,
+    describe_gaps,
     encode_answers,
     label_key,
     named_workers,
@@ -38,7 +40,16 @@ from ._labeller import Labeller
 from ._model_file import MODEL, Model
 from ._options import RunOptions
 from ._result_folder import check_folder, is_input, write_results
-from ._results import check_format, describe_labels, result_tables, table_files
+from ._results import (
+    changes_table,
+    check_format,
+    describe_changes,
+    describe_labels,
+    earlier_labels,
+    relabel_table,
+    result_tables,
+    table_files,
+)
 from ._task_data import (
     TaskData,
     describe_exports,
@@ -245,3 +256,38 @@ def _describe_results(
         n_more = tables["relabel"]["n_more_answers"]
         n_tasks = len(n_more.index.unique(0))
         yield f"The budget buys {n_more.sum():,} answers for {n_tasks:,} tasks."
+
+
+def listed_order(options: RunOptions) -> list[str] | None:
+    """Give the words of --order, which may be typed as low,medium,high."""
+    if (order := options.order) is None:
+        return None
+    words = order[0].split(",") if len(order) == 1 else order
+    return list(map(_reading.to_text, words))
+
+
+def read_consensus(
+    options: RunOptions, exports: _reading.Exports, questions: dict[str, Answers]
+) -> Consensus:
+    """Give the label model, once its settings are known to suit the answers."""
+    order: Any = listed_order(options) or ["auto"]
+    if len(order) == 1:
+        words = {"auto": "auto", "numeric": "numeric", "none": None}
+        order = words.get(order[0].lower(), order)
+    groups = None
+    if options.groups is not None:
+        workers = exports.rows["worker"].unique()
+        groups = _reading.read_groups(options.groups, exports.columns["worker"])
+        groups.index = pd.Index(unguarded(groups.index, workers))
+        groups = groups[are_among(groups.index, workers, "worker", options.groups)]
+    ORDER.check(order=order)
+    reference = named_workers(exports, options.reference, "--reference")
+    consensus = Consensus(order, groups, sorted(reference) or None)
+    # Refuse now, and not after the embedding.
+    each_question(
+        lambda q: find_scale(
+            suited(consensus, q, questions).order, ShardedAnswers.of(questions[q])
+        ),
+        [q for q, answers in questions.items() if len(answers.classes) > 1],
+    )
+    return consensus

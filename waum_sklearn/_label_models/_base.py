@@ -131,8 +131,8 @@ class FeatureLabelEstimator(LabelEstimator):
         self._keep(answers, model, probas, checks, beliefs)
         self._saw_proba, self.n_iter_ = proba is not None, n_iter
         self._set_attributes(settings)
-        for doubt in model.findings().doubts:
-            warn(doubt)
+        for warning in model.findings().warnings:
+            warn(warning)
         if proba is not None and model.feature_weight == 0:
             warn(
                 "proba carries no signal about the answers beyond their own labels, so "

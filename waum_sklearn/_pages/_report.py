@@ -18,7 +18,7 @@ from .._reports._summary import FitSummary, ReportsMixin, summarize
 from .._reports._thumbnails import data_url
 from . import _charts, _tables
 from ._quality import Quality, tenths
-from ._truth import describe_truth
+from ._tables import describe_truth
 
 _N_TASKS = 36
 _N_TASKS_PER_QUESTION = 12
@@ -156,7 +156,9 @@ def report_page(
         (q, doubt) for q, quality in qualities.items() for doubt in quality.doubts
     ]
     if command is None:  # the command has the fits' doubts among its warnings
-        found = {q: one.findings.doubts for q, one in summaries.items() if one.findings}
+        found = {
+            q: one.findings.warnings for q, one in summaries.items() if one.findings
+        }
         doubts += [(question, doubt) for question in found for doubt in found[question]]
     return templates.get_template("questions.html").render(
         page | _questions(summaries, qualities),
@@ -230,7 +232,7 @@ def _fit(
     if shares is not None:
         shares = shares.head(_N_SHARES)
         shares = _tables.in_class_order(shares, shares.index, summary)
-    doubts = [*(summary.findings.doubts if summary.findings else ()), *quality.doubts]
+    doubts = [*(summary.findings.warnings if summary.findings else ()), *quality.doubts]
     doubts = list(dict.fromkeys(map(word, doubts)))
     truth = describe_truth(summary)
     checked = [row["worker"] for row in truth["workers"]] if truth else []

@@ -58,7 +58,7 @@ class Findings:
 
     groups: np.ndarray  # the name of each worker's group; NaN for one who is alone
     ratings: np.ndarray | None  # each ordered class as a number
-    doubts: tuple[str, ...]
+    warnings: tuple[str, ...]
     sharpness: float = 1.0  # the power on the posteriors, for judging workers
     checks_lone_answers: bool = False  # as features and true labels do
 
@@ -131,7 +131,7 @@ class FitSummary:
             yield from _tables.describe_order(
                 self.answers.classes, self.findings.ratings
             )
-            yield from self.findings.doubts
+            yield from self.findings.warnings
 
 
 def summarize(estimator: Any) -> FitSummary:

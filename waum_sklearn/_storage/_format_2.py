@@ -56,7 +56,7 @@ def _refitted(
     # The reports go on describing the stored probabilities.
     found = replace(
         pipeline.found,
-        doubts=old.get("doubts", ()),
+        warnings=old.get("doubts", ()),
         sharpness=1.0,
         checks_lone_answers=True,
     )

@@ -203,15 +203,15 @@ def _learn(
     posterior = np.concatenate(posteriors.gather(getitem, tasks))
     rows = None if proba is None else np.concatenate(proba.gather(getitem, tasks))
 
-    doubts: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
     if len(corrections := _find_corrections(known, posterior)):
-        doubts = (
+        warnings = (
             f"The gold labels of {len(corrections):,} tasks contradict the crowd more "
             "than chance would. They were taken for corrections, which fix their own "
             "tasks and teach nothing. To teach, also give the labels that were "
             "confirmed, or give a random sample as the audit.",
         )
-        found = replace(model.found, doubts=model.found.doubts + doubts)
+        found = replace(model.found, warnings=model.found.warnings + warnings)
         model = replace(model, found=found)
         if len(kept := np.delete(np.arange(len(places)), corrections)) == 0:
             return model, None
@@ -229,8 +229,10 @@ def _learn(
     held_out[is_gold] = with_reference[is_gold]
     reach = _reach(posterior, weighted.total(_histogram, posteriors))
     found = replace(model.found, sharpness=1.0, checks_lone_answers=True)
-    if len(places) >= _ENOUGH_CHECKS:  # truth is the cure for the label model's doubts
-        found = replace(found, doubts=doubts)
+    if (
+        len(places) >= _ENOUGH_CHECKS
+    ):  # truth is the cure for the label model's warnings
+        found = replace(found, warnings=warnings)
     first = posterior.argmax(axis=1), posterior.max(axis=1)
     checks = Checks(
         places,

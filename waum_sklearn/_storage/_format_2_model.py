@@ -1,4 +1,4 @@
-"""Open the waum-model.pkl of earlier releases, without running what it may name."""
+"""Open the waum-model.pkl of format 2, without running what it may name."""
 
 import pickle
 from importlib import import_module
@@ -6,8 +6,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from ._labeller import Labeller
 
 _ADMITTED = {
     ("builtins", "range"),
@@ -49,12 +47,6 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_pickled_model(path: Path) -> dict[str, Any]:
-    """Give the fields of today's `Model`."""
+    """Give the fitted `estimator`, and what else the run stored."""
     with path.open("rb") as file:
-        stored = _Unpickler(file).load()
-    return {
-        "labellers": [Labeller.of(stored["estimator"], distances=None)],
-        "recipe": stored["recipe"],
-        "task_column": stored["task_column"],
-        "excluded_workers": stored["excluded_workers"],
-    }
+        return _Unpickler(file).load()
