@@ -136,7 +136,7 @@ def test_idle_questions_do_not_stop_the_others(estimator):
     with pytest.warns(UserWarning, match="^Question") as caught:
         fitted = MultiOutputAggregator(estimator).fit(*data)
     assert [str(w.message) for w in caught if "Every answer" in str(w.message)] == [
-        "Questions 'rude', 'spam': Every answer is 'no', so every label is too."
+        "Questions 'rude', 'spam': Every answer is the same, so every label is too."
     ]
     stored = pickle.dumps(fitted)
     assert b"waum_sklearn._" not in stored

@@ -391,8 +391,8 @@ def fit_questions(
     def fit(question: Hashable) -> Any:
         one = answers[question]
         y = CrowdLabels.__of__(one.where(one.votes.is_labelled) if X is None else one)
-        if len(classes := one.without_unused_classes().classes) == 1:
-            warn(f"Every answer is {some(classes)}, so every label is too.")
+        if len(one.without_unused_classes().classes) == 1:
+            warn("Every answer is the same, so every label is too.")
             return Unanimous().fit(y)
         if X is None:
             return clones[question].fit(y, **_proba_of(proba, question))

@@ -3,7 +3,7 @@
 const FLAGS = { check: "--gold", audit: "--audit" };
 const N_CLASSES_WITHOUT_SEARCH = 12;
 const N_CLASSES_LISTED = 40;
-const N_PER_GOAL = 100;
+const N_TASKS_PER_GOAL = 100;
 const N_RECENT = 20;
 
 const $ = (id) => document.getElementById(id);
@@ -167,8 +167,9 @@ function drawProgress() {
 
 /** Few reviewers finish a queue, so the bar fills up to the next round number. */
 function drawGoal(nDecided, nTasks) {
-  const start = N_PER_GOAL * Math.floor(Math.min(nDecided, nTasks - 1) / N_PER_GOAL);
-  const goal = Math.min(start + N_PER_GOAL, nTasks);
+  const step = N_TASKS_PER_GOAL * questions.length;
+  const start = step * Math.floor(Math.min(nDecided, nTasks - 1) / step);
+  const goal = Math.min(start + step, nTasks);
   say("goal", goal > nDecided && `${number(goal - nDecided)} more to reach ${number(goal)}`);
   Object.assign($("progress"), { max: goal - start, value: nTasks && nDecided - start });
 }
