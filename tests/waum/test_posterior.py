@@ -137,7 +137,7 @@ def test_tiny_data_follows_its_unanimous_answers(n_tasks):
 
 @pytest.mark.parametrize(
     ("name", "label_accuracy", "test_accuracy"),
-    [("music", 0.815, 0.69), ("labelme", 0.87, 0.88)],
+    [("music", 0.81, 0.68), ("labelme", 0.87, 0.88)],
 )
 def test_real_crowds(load_set, name, label_accuracy, test_accuracy):
     tasks, X, answers = load_set(name)

@@ -74,7 +74,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     aggregation : str, default="weighted"
         "weighted" is the paper's vote. "posterior" combines the answers, the
         workers' skill and the features: it is more accurate, its probabilities
-        are calibrated, and it takes about three times as long. "distribution"
+        are calibrated, and it takes about twice as long. "distribution"
         estimates from the same how a large crowd would split, which
         ``predict_proba(X)`` then predicts. "majority" (one-hot), "soft" (the vote
         shares) and "dawid_skene" (its posterior) are the paper's baselines.
@@ -643,8 +643,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         answers, probas = self._aligned.answers, self.probas_
-        trial = self._alpha_trial
-        choice = trial and AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
+        choice = None
+        if trial := self._alpha_trial:
+            choice = AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
         confusion = self.dawid_skene_.confusion_matrix
         is_answered, beliefs = answers.votes.n_answers > 0, probas

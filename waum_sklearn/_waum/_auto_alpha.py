@@ -100,7 +100,7 @@ def try_alphas(
     # only where they show that the answers mislead.
     known = scores[:, votes.is_gold[np.concatenate(parts)]]
     if known.shape[1] >= _FEWEST_TASKS:
-        [chosen] = np.flatnonzero(alphas == trial.best())
+        chosen = alphas.tolist().index(trial.best())
         gain = (known - known[chosen]).mean(axis=1)
         if (gain > _N_ERRORS * _standard_error(known, chosen)).any():
             return AlphaTrial.of(alphas, known, by_truth=True)

@@ -20,7 +20,7 @@ from .._utils._messages import cure, some, warn
 # The aggregations that hear the features.
 CROSS_FITTED = ("posterior", "distribution")
 # The folds of each round. The last one decides, so its networks see more tasks.
-_N_FOLDS = (5, 5, 5, 5, 10)
+_N_FOLDS = (5, 5, 10)
 _N_STORED = 5
 
 
