@@ -19,10 +19,11 @@ from scipy import stats
 from waum_sklearn import Consensus, DawidSkene, WAUMAggregator, metrics
 from waum_sklearn._reports._summary import summarize
 from waum_sklearn.metrics import _audited
-from waum_sklearn.metrics._audit import Audit, encode
+from waum_sklearn.metrics._audit import Audit, with_classes
 
 WITH_FEATURES = ["music", "labelme"]
 RATINGS = ["movie_reviews", "llm_judges", "web"]
+SEVERAL_LABELS = ["sonyc", "chexpert"]
 Z = stats.norm.isf(0.05)
 
 
@@ -59,9 +60,9 @@ def holds(low, truth, high):
 
 def audit_often(fitted, answers, truth, size, repeats):
     # Ids are matched once: in the public functions, that takes most of the time.
-    full = Audit.match(summarize(fitted), truth)
+    full = Audit.of(summary := summarize(fitted), truth)
     predictions = models(pd.Series(fitted.labels_, fitted.tasks_), answers)
-    labels = [encode(p, full.classes, name)[0] for name, p in predictions.items()]
+    labels = [with_classes(p, full.classes, name)[0] for name, p in predictions.items()]
     accuracies = np.mean(labels == full.truth, axis=1)
     gains = accuracies - accuracies[0]
     is_of_class = full.truth[:, None] == np.arange(len(full.classes))
@@ -84,7 +85,7 @@ def audit_often(fitted, answers, truth, size, repeats):
                 "width": np.mean(high - low),
                 "Wald": 2 * Z * np.sqrt(variance).mean(),
                 "Wilson": 2 * Z * wilson.mean(),
-                "alarms": audit.doubt() is not None,
+                "alarms": audit.doubt(summary) is not None,
                 "no error": is_clean,
             }
         )
@@ -104,8 +105,10 @@ def audit_often(fitted, answers, truth, size, repeats):
 def audits(data, size, repeats):
     rows = {}
     for folder in sorted(path.parent for path in data.glob("*/answers.csv")):
+        if "question" in pd.read_csv(folder / "answers.csv", nrows=0):
+            continue
         answers, truth = load(folder)
-        if len(truth) > size:
+        if len(truth) > size and folder.name not in SEVERAL_LABELS:
             with warnings.catch_warnings(action="ignore"):
                 for name, fitted in fits(folder, answers):
                     result = audit_often(fitted, answers, truth, size, repeats)
@@ -145,6 +148,8 @@ def beside_crowd_kit(data):
     for path in sorted(data.glob("*/answers.csv")):
         # crowd-kit would compare a worker's repeated answers with each other.
         answers = pd.read_csv(path).drop_duplicates(["task", "worker"])
+        if "question" in answers or path.parent.name in [*SEVERAL_LABELS, "chaosnli"]:
+            continue
         theirs = {"nominal": alpha_krippendorff(answers)}
         if path.parent.name in RATINGS:
             theirs["interval"] = alpha_krippendorff(answers, lambda a, b: (a - b) ** 2)

@@ -89,7 +89,7 @@ def consensus(real, seed):
 
 def ours(real, seed, **params):
     est = WAUMAggregator(random_state=seed, **params).fit(real.X, real.answers)
-    return figures(real, est.labels_, est.probas_.max(axis=1)) | {
+    return figures(real, est.labels_, est.task_report()["confidence"]) | {
         "test": real.test_accuracy(est),
         "waum_auroc": roc_auc_score(est.labels_ != real.truth, -est.waum_),
     }

@@ -133,6 +133,15 @@ def test_order_is_found_in_ratings_and_not_in_codes():
         assert "taken for codes" in html_report(model)
 
 
+def test_exact_answers_on_a_long_scale_keep_their_vote():
+    rng = np.random.default_rng(0)
+    years = rng.integers(1950, 2020, 600)
+    slips = rng.integers(-5, 6, (3, 600)) * (rng.random((3, 600)) < 0.25)
+    model = Consensus().fit(long(years + slips))
+    assert scores(model, years)[0] > 0.88
+    assert "expected" in model.task_report()
+
+
 def test_half_points_are_ratings(ratings):
     answers, truth = ratings
     model = Consensus().fit(answers.assign(label=answers["label"] / 2))

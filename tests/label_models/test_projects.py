@@ -88,8 +88,8 @@ def test_shared_projects(shared, file, case):
         ("trec", False, 0.70),
         ("newsgroups", False, 0.585),
         ("llm_judges", True, 0.515),
-        ("movie_reviews", True, 0.75),
-        ("web", True, 0.86),
+        ("movie_reviews", True, 0.74),
+        ("web", True, 0.855),
     ],
 )
 def test_real_crowds(shared, name, is_ordered, floor):

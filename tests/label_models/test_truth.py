@@ -125,23 +125,32 @@ def test_random_gold_judges_lone_answers():
     assert model.worker_report()["gold_accuracy"]["good"] == 1
 
 
-def test_corrections_fix_their_own_tasks_only():
+@pytest.mark.parametrize(
+    "choose",
+    [
+        lambda report, wrong: wrong[:100],
+        lambda report, wrong: wrong[:70].union(report.index.difference(wrong)[:30]),
+        lambda report, wrong: report["confidence"].nsmallest(150).index,
+        lambda report, wrong: TRUTH.index[TRUTH == "a"][:100],
+    ],
+    ids=["corrections", "mostly corrections", "doubtful", "one class"],
+)
+def test_gold_that_was_chosen_does_no_harm(choose):
     answers = answers_of(TRUTH, ["x", "y", "z"], 0.6, 1)
-    blind = Consensus().fit(answers)
-    wrong = TRUTH[blind.labels_ != TRUTH][:100]
-    with pytest.warns(UserWarning, match="taken for corrections"):
-        model = Consensus().fit(answers, gold=wrong)
-    rest = ~TRUTH.index.isin(wrong.index)
-    assert_allclose(model.probas_[rest], blind.probas_[rest])
-    assert_array_equal(model.labels_[wrong.index], wrong)
-
-
-def test_doubtful_tasks_teach_nothing_about_confident_ones():
-    answers = answers_of(TRUTH, ["x", "y", "z"], 0.6, 1)
-    confidence = Consensus().fit(answers).task_report()["confidence"]
-    model = Consensus().fit(answers, gold=TRUTH[confidence.nsmallest(150).index])
-    sure = confidence.nlargest(600)
-    assert_allclose(model.task_report()["confidence"][sure.index], sure)
+    blind = Consensus().fit(answers).task_report()
+    gold = TRUTH[choose(blind, TRUTH.index[blind["label"] != TRUTH])]
+    model = Consensus().fit(answers, gold=gold)
+    report, others = model.task_report().drop(gold.index), TRUTH.drop(gold.index)
+    before = blind.drop(gold.index)
+    assert (
+        np.mean(report["label"] == others) > np.mean(before["label"] == others) - 0.01
+    )
+    assert report["confidence"].mean() == pytest.approx(
+        before["confidence"].mean(), abs=0.04
+    )
+    assert_array_equal(model.labels_[gold.index], gold)
+    assert (model.worker_report()["measured_against"] == "labels").all()
+    assert "do not look like a random sample" in html_report(model)
 
 
 @pytest.mark.parametrize(("n_classes", "n_gold"), [(3, 10), (20, 30), (300, 200)])

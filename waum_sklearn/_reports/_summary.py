@@ -61,6 +61,7 @@ class Findings:
     warnings: tuple[str, ...]
     sharpness: float = 1.0  # the power on the posteriors, for judging workers
     checks_lone_answers: bool = False  # as features and true labels do
+    is_gold_chosen: bool = False  # and so no random sample
 
     def sharpened(self, probas: np.ndarray) -> np.ndarray:
         """Give the posteriors by which workers are judged."""
@@ -131,6 +132,12 @@ class FitSummary:
             yield from _tables.describe_order(
                 self.answers.classes, self.findings.ratings
             )
+            if self.findings.is_gold_chosen:
+                yield (
+                    "The gold labels do not look like a random sample. They fix their "
+                    "own tasks and help to compare the workers, but cannot show how "
+                    "often the other labels are right. For that, add an audit."
+                )
             yield from self.findings.warnings
 
 

@@ -14,7 +14,7 @@ from .._em import Run, distance, run_em
 from ._features import FeatureTrial, try_features
 from ._groups import Roles, WeightedVotes
 from ._likelihoods import ASSUMED_SKILL, ConfusionMatrices, Ratings, by_worker
-from ._model import ConsensusModel, Vote
+from ._model import ConsensusModel, Vote, is_fine
 
 MAX_ITER, _TOL = 100, 2e-3
 # The vote keeps this share of each E step, so EM cannot drift to another pattern.
@@ -23,6 +23,9 @@ _ANCHOR = 0.25
 # be told from the truth, and is whole where a scale explains next to no rating.
 _VOTE_SHARE, _PANEL_SIZE, _MAX_VOTE_SHARE, _LEAST_CARE = 0.15, 3, 0.5, 0.1
 _PSEUDO_TASKS = 20  # for a worker's mix of classes, and for the crowd's agreement
+# Raters who agree exactly this often know the value, and their vote beats their mean:
+# on a coarse scale, and on a fine one.
+_EXACT_KAPPA = (0.5, 0.25)
 _LEAST_SKILL = 0.1
 _FEWEST_TASKS = 30  # with a second opinion, from which to judge workers
 
@@ -65,7 +68,9 @@ def fit_consensus(
     """Fit shards of `WeightedVotes`, without their gold. Ratings have `levels`."""
     everyone = np.arange(len(roles.group))
     said, n_answered, n_thin = shards.total(_count_answers)
-    agreement, vote = Agreement.measure(shards), Vote(_variety(said), levels)
+    agreement, vote = Agreement.measure(shards), Vote(_variety(said), None)
+    if levels is not None and agreement.kappa > _EXACT_KAPPA[is_fine(levels)]:
+        levels = None
     if levels is not None:
         vote = Vote(np.ones(len(said) + 1), levels)
         vote = replace(vote, variance=shards.total(_spread, vote) / max(n_answered, 1))
@@ -247,7 +252,8 @@ def _warnings(
         )
     if is_chance:
         yield (
-            f"The workers agree no more than by chance (kappa {agreement.kappa:z.2f}), "
+            "The workers may agree no more than by chance (kappa "
+            f"{agreement.kappa:z.2f} ± {2 * agreement.error:.2f}), "
             "so the labels may mean little. Check that the tasks and labels were read "
             "from the right columns, and compare a sample with true labels."
         )

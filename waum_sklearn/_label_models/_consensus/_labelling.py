@@ -23,7 +23,10 @@ from ._order import Scale
 _MOST_CHECKS, _MOST_CHECKED_VALUES = 3_000, 10**6  # tasks, and tasks x classes
 _ENOUGH_CHECKS = 30
 _N_BINS = 1_000  # of confidence
-_UNLIKELY = 1e-3
+# The chance of taking random gold for chosen: the first, or for a few labels, which are
+# worth little, the second over their number.
+_FALSE_ALARMS = (1e-3, 0.2)
+_LEAST_SHIFT = 0.05  # of a share: less does no harm, however sure it is
 # A reference worker is taken to agree with the others this often, for so many answers.
 _REFERENCE_AGREEMENT, _REFERENCE_PSEUDO_ANSWERS = 0.85, 10
 # Hedged posteriors would make every worker look worse than they are.
@@ -40,8 +43,6 @@ class Pipeline:
     model: ConsensusModel
     found: Findings
     correction: Correction | None = None
-    # By label, the confidence above which no task was checked. It is not corrected.
-    reach: np.ndarray | None = None
     reference_odds: float = 1.0  # by which a reference answer favours its class
     observed: ConfusionMatrices | None = None  # against the final labels
 
@@ -131,9 +132,8 @@ def _corrected(
 ) -> np.ndarray:
     """Apply the correction, the reference workers and the gold, in that order."""
     probas = posterior.copy()
-    if model.correction and model.reach is not None:
-        rows = posterior.max(axis=1) <= model.reach[posterior.argmax(axis=1)]
-        rows &= weighted.n_effective > 0
+    if model.correction:
+        rows = weighted.n_effective > 0
         seen = _seen(weighted, posterior, proba, model, worker)
         probas[rows] = model.correction.apply(seen)[rows]
     _follow_reference(probas, weighted, model)
@@ -203,47 +203,47 @@ def _learn(
     posterior = np.concatenate(posteriors.gather(getitem, tasks))
     rows = None if proba is None else np.concatenate(proba.gather(getitem, tasks))
 
-    warnings: tuple[str, ...] = ()
-    if len(corrections := _find_corrections(known, posterior)):
-        warnings = (
-            f"The gold labels of {len(corrections):,} tasks contradict the crowd more "
-            "than chance would. They were taken for corrections, which fix their own "
-            "tasks and teach nothing. To teach, also give the labels that were "
-            "confirmed, or give a random sample as the audit.",
-        )
-        found = replace(model.found, warnings=model.found.warnings + warnings)
-        model = replace(model, found=found)
-        if len(kept := np.delete(np.arange(len(places)), corrections)) == 0:
-            return model, None
-        known = WeightedVotes(known.votes.of_tasks(kept), roles)
-        places, posterior = places[kept], posterior[kept]
-        rows = None if rows is None else rows[kept]
-
+    found, is_gold, is_chosen = (
+        model.found,
+        known.votes.is_gold,
+        np.zeros(len(places), bool),
+    )
     truth = known.votes.fix_gold(_standard(known, model.scale)[1].astype(float))
     truth /= truth.sum(axis=1, keepdims=True)
+    gold, histogram = (
+        is_gold & ~known.votes.is_audited,
+        weighted.total(_histogram, posteriors),
+    )
+    for kind in (gold, ~is_gold):
+        is_chosen[kind] = _stand_out(posterior[kind], histogram)
+    is_chosen[gold] |= _are_corrections(known, posterior, gold)
+
     seen = _seen(known, posterior, rows, model, np.arange(len(roles.group)))
     levels = model.scale.rating_levels if model.scale else None
-    correction, held_out = fit_correction(seen, truth, levels)
-    with_reference, is_gold = held_out.copy(), known.votes.is_gold
+    correction, held_out = fit_correction(seen, truth, levels, is_chosen)
+    with_reference = held_out.copy()
     _follow_reference(with_reference, known, model)
     held_out[is_gold] = with_reference[is_gold]
-    reach = _reach(posterior, weighted.total(_histogram, posteriors))
-    found = replace(model.found, sharpness=1.0, checks_lone_answers=True)
-    if (
-        len(places) >= _ENOUGH_CHECKS
-    ):  # truth is the cure for the label model's warnings
-        found = replace(found, warnings=warnings)
-    first = posterior.argmax(axis=1), posterior.max(axis=1)
-    checks = Checks(
-        places,
-        known.votes,
-        truth,
-        roles.is_reference,
-        *first,
-        held_out.argmax(axis=1),
-        held_out,
-    )
-    return replace(model, correction=correction, reach=reach, found=found), checks
+
+    # Gold that was chosen measures nothing. Nobody can choose by a reference's answer.
+    kept = np.flatnonzero(~(is_chosen & gold))
+    found, checks = replace(found, is_gold_chosen=len(kept) < len(places)), None
+    if len(kept):
+        found = replace(found, sharpness=1.0, checks_lone_answers=True)
+        first, held_out = posterior[kept], held_out[kept]
+        checks = Checks(
+            places[kept],
+            known.votes.of_tasks(kept),
+            truth[kept],
+            roles.is_reference,
+            first.argmax(axis=1),
+            first.max(axis=1),
+            held_out.argmax(axis=1),
+            held_out,
+        )
+    if len(kept) >= _ENOUGH_CHECKS:  # truth is the cure that the warnings name
+        found = replace(found, warnings=())
+    return replace(model, correction=correction, found=found), checks
 
 
 def _is_known(weighted: WeightedVotes) -> np.ndarray:
@@ -256,28 +256,26 @@ def _with_audited(votes: Votes, tasks: np.ndarray) -> np.ndarray:
     return np.union1d(tasks, np.flatnonzero(votes.is_audited & (votes.n_answers > 0)))
 
 
-def _find_corrections(known: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
-    """Give the gold tasks if they were chosen because their label was wrong.
+def _are_corrections(
+    known: WeightedVotes, posterior: np.ndarray, gold: np.ndarray
+) -> bool:
+    """Tell whether the `gold` tasks were chosen because their label was wrong.
 
     A crowd can be useless, but then it is right by chance. Such gold says that it is
     never right, or less often than by chance.
     """
     votes, label = known.votes, posterior.argmax(axis=1)
-    if votes.gold is None:
-        return np.empty(0, int)
-    gold = np.flatnonzero(votes.is_gold & ~votes.is_audited)
     # Which labels the reviewer saw is unknown, but on these tasks all methods agree.
-    clear = gold
+    clear = np.flatnonzero(gold)
     for tally in (votes.tally(), votes.tally(known.weight)):
         is_top = tally == tally.max(axis=1, keepdims=True)
         clear = clear[(is_top[clear].sum(axis=1) == 1) & is_top[clear, label[clear]]]
-    if (n := len(clear)) == 0:
-        return clear
+    if votes.gold is None or (n := len(clear)) == 0:
+        return False
     truth, label = votes.gold[clear], label[clear]
     chance = np.bincount(truth, minlength=votes.n_classes)[label].mean() / n
     n_right = np.sum(truth == label)
-    is_chosen = n_right <= 0.02 * n or stats.binom.cdf(n_right, n, chance) < 0.01
-    return gold if is_chosen else gold[:0]
+    return bool(n_right <= 0.02 * n or stats.binom.cdf(n_right, n, chance) < 0.01)
 
 
 def _bins(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -293,15 +291,21 @@ def _histogram(weighted: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
     return counts.reshape(-1, _N_BINS)
 
 
-def _reach(checked: np.ndarray, histogram: np.ndarray) -> np.ndarray:
-    """Leave out the confident tasks that a random choice would surely have hit."""
-    label, number = _bins(checked)
-    highest = np.full(len(histogram), -1)
-    np.maximum.at(highest, label, number)
-    reach = np.full(len(histogram), _N_BINS)
-    for top in (np.full_like(highest, highest.max()), highest):
-        above = (histogram * (np.arange(_N_BINS) > top[:, None])).sum(axis=1)
-        share = (above if top is highest else above.sum()) / histogram.sum()
-        is_missed = (1 - share) ** len(checked) < _UNLIKELY
-        reach = np.where(is_missed, np.minimum(reach, top), reach)
-    return (reach + 1) / _N_BINS
+def _stand_out(posterior: np.ndarray, histogram: np.ndarray) -> bool:
+    """Tell whether some tasks differ from a random sample, in label or confidence."""
+    if (n := len(posterior)) == 0:
+        return False
+    unlikely = max(_FALSE_ALARMS[0], _FALSE_ALARMS[1] / n)
+    (label, number), shares = _bins(posterior), histogram / histogram.sum()
+    by_label, by_confidence = shares.sum(axis=1).clip(max=1), shares.sum(axis=0)
+    counts = np.bincount(label, minlength=len(by_label))
+    tail = np.minimum(
+        stats.binom.cdf(counts, n, by_label), stats.binom.sf(counts - 1, n, by_label)
+    )
+    if np.any(
+        (len(tail) * tail < unlikely) & (np.abs(counts / n - by_label) > _LEAST_SHIFT)
+    ):
+        return True
+    rank = by_confidence.cumsum() - by_confidence / 2 - 0.5  # 0 on average
+    shift, error = abs(rank[number].mean()), np.sqrt(by_confidence @ rank**2 / n)
+    return bool(shift > max(_LEAST_SHIFT, stats.norm.isf(unlikely) * error))

@@ -11,8 +11,8 @@ from ._groups import WeightedVotes
 from ._likelihoods import MIN_VARIANCE, ConfusionMatrices, Ratings
 
 _CORRELATION = 0.1  # between the errors on one task, so evidence has a ceiling
-# The vote's class shares hold its errors, so they count less; on a scale, much less.
-_PRIOR_POWER, _RATING_PRIOR_POWER = 0.75, 0.3
+# The vote's class shares hold its errors, so they count less; on a scale, less still.
+_PRIOR_POWER, _RATING_PRIOR_POWER = 0.75, 0.6
 _VOTE_PSEUDO_ANSWERS = 2
 _MODEL_ANSWERS = 2
 _FINE_STEPS = 20  # on a longer scale, two people rarely give the same rating
@@ -49,7 +49,7 @@ class Vote:
         unheard = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
         unheard /= unheard.sum(axis=1, keepdims=True)
         if levels is not None:
-            if np.ptp(levels) > _FINE_STEPS * np.diff(np.sort(levels)).min():
+            if is_fine(levels):
                 return _with_mean(self._around_mean(tally, levels), tally, levels)
             near = np.exp((levels - levels[:, None]) ** 2 / (-2 * self.variance - 0.5))
             unheard = divide(tally @ (near / near.sum(axis=1)[:, None]), n, unheard)
@@ -60,6 +60,11 @@ class Vote:
         distance = divide(tally @ levels, n)[:, None] - levels
         precision = n[:, None] / (self.variance + MIN_VARIANCE)
         return softmax_in_place(distance**2 * precision / -2)
+
+
+def is_fine(levels: np.ndarray) -> bool:
+    """Tell whether a scale has more steps than people tell apart."""
+    return bool(np.ptp(levels) > _FINE_STEPS * np.diff(np.sort(levels)).min())
 
 
 def _with_mean(probas: np.ndarray, tally: np.ndarray, levels: np.ndarray) -> np.ndarray:
