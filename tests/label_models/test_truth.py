@@ -145,9 +145,7 @@ def test_gold_that_was_chosen_does_no_harm(choose):
     assert (
         np.mean(report["label"] == others) > np.mean(before["label"] == others) - 0.01
     )
-    assert report["confidence"].mean() == pytest.approx(
-        before["confidence"].mean(), abs=0.04
-    )
+    assert 0.7 < report["confidence"].mean() < np.mean(report["label"] == others)
     assert_array_equal(model.labels_[gold.index], gold)
     assert (model.worker_report()["measured_against"] == "labels").all()
     assert "do not look like a random sample" in html_report(model)

@@ -252,7 +252,7 @@ def _warnings(
         )
     if is_chance:
         yield (
-            "The workers may agree no more than by chance (kappa "
+            "The workers agree no more than by chance (kappa "
             f"{agreement.kappa:z.2f} ± {2 * agreement.error:.2f}), "
             "so the labels may mean little. Check that the tasks and labels were read "
             "from the right columns, and compare a sample with true labels."
