@@ -135,17 +135,13 @@ def test_random_gold_judges_lone_answers():
     ],
     ids=["corrections", "mostly corrections", "doubtful", "one class"],
 )
-def test_gold_that_was_chosen_does_no_harm(choose):
+def test_gold_that_was_chosen_fixes_only_its_own_tasks(choose):
     answers = answers_of(TRUTH, ["x", "y", "z"], 0.6, 1)
     blind = Consensus().fit(answers).task_report()
     gold = TRUTH[choose(blind, TRUTH.index[blind["label"] != TRUTH])]
     model = Consensus().fit(answers, gold=gold)
-    report, others = model.task_report().drop(gold.index), TRUTH.drop(gold.index)
-    before = blind.drop(gold.index)
-    assert (
-        np.mean(report["label"] == others) > np.mean(before["label"] == others) - 0.01
-    )
-    assert 0.7 < report["confidence"].mean() < np.mean(report["label"] == others)
+    rest = model.task_report().drop(gold.index)
+    assert_allclose(rest["confidence"], blind["confidence"][rest.index])
     assert_array_equal(model.labels_[gold.index], gold)
     assert (model.worker_report()["measured_against"] == "labels").all()
     assert "do not look like a random sample" in html_report(model)

@@ -34,7 +34,6 @@ _PRIORS = (
 )
 _SHARPNESS = 0.5  # a prior's weight is its held-out likelihood to this power
 _HEAD_START = 4.0  # in log likelihood, for making no correction
-_SELECTION_SCALE = 30.0  # next to no penalty
 
 
 class Seen(NamedTuple):
@@ -45,6 +44,13 @@ class Seen(NamedTuple):
     worker: np.ndarray  # each worker's number in the fit, or -1
     posterior: np.ndarray
     lift: np.ndarray | None  # a model's probabilities over their mean
+
+    def of_tasks(self, tasks: np.ndarray) -> "Seen":
+        """Select some tasks, by their positions in rising order."""
+        weight = self.weight[np.isin(self.votes.task, tasks)]
+        lift = None if self.lift is None else self.lift[tasks]
+        votes = self.votes.of_tasks(tasks)
+        return Seen(votes, weight, self.worker, self.posterior[tasks], lift)
 
 
 @stored_as("correction")
@@ -62,17 +68,12 @@ class Correction:
 
 
 def fit_correction(
-    seen: Seen, truth: np.ndarray, levels: np.ndarray | None, is_chosen: np.ndarray
+    seen: Seen, truth: np.ndarray, levels: np.ndarray | None
 ) -> tuple[Correction, np.ndarray]:
-    """Learn `truth`, tasks x classes. Also predict each task from the other folds.
-
-    Tasks that `is_chosen` marks were not drawn at random.
-    """
+    """Learn `truth`, tasks x classes. Also predict each task from the other folds."""
     n_tasks, n_classes = truth.shape
     blank = Correction(_basis(n_classes, levels), _slots(seen), np.empty(0))
-    selection = _selection(seen, truth, is_chosen)
     design = _Design.of(seen, blank)
-    design = replace(design, offset=design.offset + selection)
     fold = np.random.default_rng(0).permutation(n_tasks) % _N_FOLDS
     scales = [design.scale(*prior) for prior in _PRIORS]
     # With many classes or no busy worker, some priors are the same.
@@ -90,36 +91,7 @@ def fit_correction(
     correction = replace(blank, weights=special.softmax(_SHARPNESS * total) @ weights)
     # Nor does a task help to choose the priors by which it is predicted.
     shares = special.softmax(_SHARPNESS * (total[:, None] - scores), axis=0)
-    logits = np.einsum("pt,ptk->tk", shares, held_out) - selection
-    return correction, softmax_in_place(logits)
-
-
-def _selection(seen: Seen, truth: np.ndarray, is_chosen: np.ndarray) -> np.ndarray:
-    """Give the logits that account for the choice of tasks, as in case-control studies.
-
-    People choose by the true class, or by whether a label or the vote was right. So
-    how often that is so among chosen tasks says nothing about the others.
-    """
-    selection = np.zeros(truth.shape)
-    if not is_chosen.any():
-        return selection
-    posterior, truth = seen.posterior[is_chosen], truth[is_chosen]
-    tally = seen.votes.tally()[is_chosen]
-    winners = np.array([p == p.max(axis=1, keepdims=True) for p in (posterior, tally)])
-
-    def logits(weights: np.ndarray) -> np.ndarray:
-        return np.tensordot(weights[:2], winners, 1) + weights[2:]
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        log_proba = special.log_softmax(np.log(posterior + _FLOOR) + logits(weights), 1)
-        residual, ridge = np.exp(log_proba) - truth, weights / _SELECTION_SCALE**2
-        gradient = np.append(np.tensordot(winners, residual, 2), residual.sum(axis=0))
-        return ridge @ weights / 2 - np.sum(truth * log_proba), ridge + gradient
-
-    start = np.zeros(2 + truth.shape[1])
-    best = optimize.minimize(loss, start, jac=True, method="L-BFGS-B")
-    selection[is_chosen] = logits(best.x)
-    return selection
+    return correction, softmax_in_place(np.einsum("pt,ptk->tk", shares, held_out))
 
 
 def _basis(n_classes: int, levels: np.ndarray | None) -> np.ndarray:
@@ -146,7 +118,6 @@ class _Design:
     """The regression's inputs for some tasks."""
 
     basis: np.ndarray
-    offset: np.ndarray  # tasks x classes
     scores: np.ndarray  # inputs x tasks x classes: each has one weight for all classes
     summary: np.ndarray  # tasks x inputs: each has a weight per function of the class
     answers: sparse.csr_array  # tasks x (slot, label)
@@ -171,13 +142,11 @@ class _Design:
         cells = votes.task[has], (slot * np.int64(votes.n_classes) + votes.label)[has]
         shape = len(n), (correction.slot.max() + 1) * votes.n_classes
         size = (seen.weight / np.sqrt(n.clip(min=1))[votes.task])[has]
-        return cls(
-            basis, scores[0], scores, summary, sparse.csr_array((size, cells), shape)
-        )
+        return cls(basis, scores, summary, sparse.csr_array((size, cells), shape))
 
     def take(self, tasks: np.ndarray) -> "_Design":
         parts = self.scores[:, tasks], self.summary[tasks], self.answers[tasks]
-        return _Design(self.basis, self.offset[tasks], *parts)
+        return _Design(self.basis, *parts)
 
     def _shapes(self) -> list[tuple[int, ...]]:
         """Give the weights' shapes: of the scores, the classes, trust and matrices."""
@@ -195,7 +164,7 @@ class _Design:
         shapes, basis = self._shapes(), self.basis
         parts = np.split(weights, np.cumsum([np.prod(shape) for shape in shapes])[:-1])
         by_score, by_class, trust, matrices = map(np.reshape, parts, shapes)
-        logits = self.offset + np.tensordot(by_score, self.scores, 1)
+        logits = self.scores[0] + np.tensordot(by_score, self.scores, 1)
         logits += self.summary @ by_class @ basis.T
         task, slot, label, size = self._entries()
         np.add.at(logits, (task, label), size * trust[slot])

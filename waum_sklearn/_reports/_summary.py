@@ -134,9 +134,8 @@ class FitSummary:
             )
             if self.findings.is_gold_chosen:
                 yield (
-                    "The gold labels do not look like a random sample. They fix their "
-                    "own tasks and help to compare the workers, but cannot show how "
-                    "often the other labels are right. For that, add an audit."
+                    "The gold labels do not look like a random sample, so they fix "
+                    "only their own tasks. An audit of random tasks corrects the rest."
                 )
             yield from self.findings.warnings
 

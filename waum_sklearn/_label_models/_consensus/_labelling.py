@@ -218,18 +218,24 @@ def _learn(
         is_chosen[kind] = _stand_out(posterior[kind], histogram)
     is_chosen[gold] |= _are_corrections(known, posterior, gold)
 
-    seen = _seen(known, posterior, rows, model, np.arange(len(roles.group)))
-    levels = model.scale.rating_levels if model.scale else None
-    correction, held_out = fit_correction(seen, truth, levels, is_chosen)
+    # Chosen tasks would teach the chooser's habits, and not the crowd's.
+    correction, held_out = None, posterior.copy()
+    if len(random := np.flatnonzero(~is_chosen)):
+        seen = _seen(known, posterior, rows, model, np.arange(len(roles.group)))
+        levels = model.scale.rating_levels if model.scale else None
+        correction, by_folds = fit_correction(
+            seen.of_tasks(random), truth[random], levels
+        )
+        held_out = correction.apply(seen)
+        held_out[random] = by_folds
     with_reference = held_out.copy()
     _follow_reference(with_reference, known, model)
     held_out[is_gold] = with_reference[is_gold]
 
-    # Gold that was chosen measures nothing. Nobody can choose by a reference's answer.
+    # Nor does chosen gold measure. But nobody can choose by what a reference will say.
     kept = np.flatnonzero(~(is_chosen & gold))
     found, checks = replace(found, is_gold_chosen=len(kept) < len(places)), None
     if len(kept):
-        found = replace(found, sharpness=1.0, checks_lone_answers=True)
         first, held_out = posterior[kept], held_out[kept]
         checks = Checks(
             places[kept],
@@ -241,7 +247,9 @@ def _learn(
             held_out.argmax(axis=1),
             held_out,
         )
-    if len(kept) >= _ENOUGH_CHECKS:  # truth is the cure that the warnings name
+    if correction:
+        found = replace(found, sharpness=1.0, checks_lone_answers=True)
+    if len(random) >= _ENOUGH_CHECKS:  # truth is the cure that the warnings name
         found = replace(found, warnings=())
     return replace(model, correction=correction, found=found), checks
 
