@@ -7,6 +7,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch import nn
 
+import waum_sklearn
 from waum_sklearn import WAUMAggregator
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -41,13 +42,17 @@ def assert_same_fit(actual, expected, atol=1e-5):
 def reload_with_names(value):
     """Give a pickled copy of `value`, and the classes and functions that it named."""
 
+    def blank(path):
+        names.add(f"waum_sklearn.{path}")
+        return waum_sklearn._blank_instance(path)
+
     class Listing(pickle.Unpickler):
         def find_class(self, module, name):
-            if (module, name) == ("pkgutil", "resolve_name"):
-                return lambda path: self.find_class(*path.split(":"))
+            if (module, name) == ("waum_sklearn", "_blank_instance"):
+                return blank
             names.add(f"{module}.{name}")
             return super().find_class(module, name)
 
     names = set()
     copy = Listing(io.BytesIO(pickle.dumps(value))).load()
-    return copy, names - {"copyreg._reconstructor", "builtins.object"}
+    return copy, names

@@ -34,6 +34,18 @@ _MODULE_OF = {
     "read_answers": "._reading",
 }
 
+
+def _blank_instance(path: str) -> object:
+    """Make a public class's instance for a pickle to fill. Pickles name this function.
+
+    They do not name the class, whose module is private, and may move.
+    """
+    module, _, name = f"{__name__}.{path}".rpartition(".")
+    if path.partition(".")[0] not in __all__ or "._" in path or path.count(".") > 1:
+        raise ValueError(f"{path} is no public class of {__name__}. Upgrade it.")
+    return object.__new__(getattr(_importlib.import_module(module), name))
+
+
 if _typing.TYPE_CHECKING:
     from . import datasets, encoders, metrics, plotting
     from ._data._crowd_labels import CrowdLabels

@@ -510,3 +510,26 @@ def test_another_encoding_must_be_named(tmp_path, encoding):
     with pytest.raises(ValueError, match=f'not UTF-8.*encoding="{encoding}"'):
         read_answers(path)
     assert rows(path, encoding=encoding) == [["t", "w", "été"]]
+
+
+SHEET = pd.DataFrame({"Anna": [1, 2], "Ben": [1, 3]}, index=[100, 101])
+
+
+def test_json_of_the_split_orient_keeps_its_index(tmp_path):
+    SHEET.to_json(tmp_path / "a.json", orient="split")
+    answers = read_answers(tmp_path / "a.json", layout="wide")
+    assert answers["task"].astype(int).unique().tolist() == [100, 101]
+
+
+def test_several_rows_of_statistics_are_left_out(tmp_path):
+    footer = pd.DataFrame({"Anna": [1.5, 0.7], "Ben": [2, 1.4]}, ["Mean", "SD"])
+    pd.concat([SHEET, footer]).to_csv(tmp_path / "a.csv", index_label="task")
+    with pytest.warns(UserWarning, match="seems to sum up"):
+        assert len(read_answers(tmp_path / "a.csv", layout="wide")) == 4
+
+
+@pytest.mark.parametrize("name", ["Expected", "answer_key", "Resolved", "batch"])
+def test_a_column_that_is_no_worker_is_asked_about(tmp_path, name):
+    SHEET.assign(**{name: [1, 2]}).to_csv(tmp_path / "a.csv", index_label="task")
+    with pytest.raises(ValueError, match=f"not plainly alike: see '{name}'"):
+        read_answers(tmp_path / "a.csv", layout="wide")

@@ -352,7 +352,7 @@ def _cleaned(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
         )
         rows = rows[~by_model]
     ids = rows["worker" if request.layout == "survey" else "task"]
-    if (
+    while (
         request.layout != "long"
         and len(ids)
         and _cells.SUMMARY_ROW.fullmatch(ids.iloc[-1])
@@ -361,7 +361,8 @@ def _cleaned(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
             f"Left out row {rows.index[-1]} of {origin.path}, {ids.iloc[-1]!r}, which "
             "seems to sum up the others. If it does not, move it up."
         )
-        rows = rows[rows.index != rows.index[-1]]
+        is_kept = rows.index != rows.index[-1]
+        rows, ids = rows[is_kept], ids[is_kept]
     if request.worker == FILE:
         rows = rows.assign(task=respelled(rows["task"], _without_upload).array)
     for role in ("task", "worker", *["question"] * bool(request.question_columns)):

@@ -18,7 +18,9 @@ from .._utils._messages import some
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
 SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
-SUMMARY_ROW = re.compile(r"(?i)((grand )?totals?|sum|mean|average|majority):?")
+SUMMARY_ROW = re.compile(
+    r"(?i)((grand )?totals?|sum|mean|average|majority|median|sd|std(ev)?):?"
+)
 UNCOMPUTED = "(a formula with no value)"  # stands for such a cell of a workbook
 PACKED = re.compile(r"""[\[{]+\s*["']|\[.*,.*\]$""")  # a list or an object, as text
 TICKS = "\x1f"  # joins the classes of an answer that ticks several

@@ -105,7 +105,10 @@ def _from_object(content: Record, known: Container[str]) -> pd.DataFrame:
     rows, names = content.get("data", []), content.get("columns")
     if content.keys() <= _SPLIT and isinstance(names, list) and _are_rows(rows, names):
         names = list(map(str, names))
-        return table_of_records([dict(zip(names, row, strict=True)) for row in rows])
+        records = [dict(zip(names, row, strict=True)) for row in rows]
+        keys = list(map(str, content.get("index", [])))
+        is_numbered = keys == list(map(str, range(len(keys))))
+        return table_of_records(records, None if is_numbered else keys)
 
     lists = [name for name, value in content.items() if value and _are_records(value)]
     if n_known(content.keys() - lists):  # one record, which may have lists of its own

@@ -42,6 +42,7 @@ _SUMMARY = re.compile(
 )
 _REMARK = re.compile(
     r"adjudicat|final|agree|comment|confidence|explanation|rationale|seconds|duration"
+    r"|expected|resolved|difficulty|(^|[\W_])(batch|key|correct)($|[\W_])"
     r"|(^|[\W_])(notes?|reason|time|mean|median|average|avg|year|age|gender|length)"
     r"($|[\W_])",
     re.I,

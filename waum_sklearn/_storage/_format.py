@@ -5,17 +5,16 @@ renamed or moved. To change a tag or the fields, raise `FORMAT_VERSION`, and con
 the older states as `_format_2` does.
 """
 
-import copyreg
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, fields
+from dataclasses import fields
 from inspect import signature
-from pkgutil import resolve_name
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator
 
+from .. import _blank_instance
 from .._version import __version__
 
 FORMAT_VERSION = 3
@@ -46,15 +45,7 @@ class Stored:
     def __reduce_ex__(self, protocol: Any) -> Any:
         if (path := _PUBLIC_PATHS.get(type(self))) is None:  # a user's subclass
             return super().__reduce_ex__(protocol)
-        # This makes a blank instance. Pickles have always named it, so it stays.
-        blank = vars(copyreg)["_reconstructor"]
-        return blank, (_ClassAt(path), object, None), self.__getstate__()
-
-    def __copy__(self) -> Self:
-        # Unlike pickle and deepcopy, copy would not turn `_ClassAt` into its class.
-        copy = object.__new__(type(self))
-        copy.__setstate__(self.__getstate__())
-        return copy
+        return _blank_instance, (path,), self.__getstate__()
 
     def __getstate__(self) -> dict[str, Any]:
         state: Any = super().__getstate__()
@@ -82,22 +73,11 @@ class Stored:
         vars(self).update({name: _from_plain(value) for name, value in state.items()})
 
 
-@dataclass(frozen=True)
-class _ClassAt:
-    """Is unpickled as the class at a public path.
-
-    To overwrite the class's ``__module__`` instead would hide its source from tools.
-    """
-
-    path: str
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return resolve_name, (self.path,)
-
-
 def public(cls: _Class) -> _Class:
     """Make pickles name a class by its public path, which never changes."""
-    _PUBLIC_PATHS[cls] = f"{cls.__module__.partition('._')[0]}:{cls.__name__}"
+    _PUBLIC_PATHS[cls] = ".".join(
+        [*cls.__module__.partition("._")[0].split(".")[1:], cls.__name__]
+    )
     return cls
 
 

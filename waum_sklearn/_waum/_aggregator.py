@@ -389,15 +389,12 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             )
             [probas], self._checks = fit.probas.collect(), fit.checks
             self._cross_fitted = CrossFitted(fit.model, predictors)
-            self._consensus = None
+            self._consensus = self._beliefs = None
+            targets = crowd.targets(votes, fit)
             if fit.beliefs is None:
-                self._beliefs, targets = None, probas
                 warn_of_overruled_classes(answers, probas)
             else:
-                [self._beliefs], targets = (
-                    fit.beliefs.collect(),
-                    crowd.targets(votes, fit),
-                )
+                [self._beliefs] = fit.beliefs.collect()
             self.feature_weight_ = fit.model.feature_weight
         self.feature_model_ = None
         if self.train_final:
