@@ -24,10 +24,18 @@ from skorch.callbacks import EarlyStopping
 from skorch.dataset import ValidSplit
 from tiny_models import save_image_model, save_text_model
 
-from waum_sklearn import Consensus, CrowdLabels, DawidSkene, WAUMAggregator
+from waum_sklearn import (
+    AnswerDistribution,
+    Consensus,
+    CrowdLabels,
+    DawidSkene,
+    MultiOutputAggregator,
+    WAUMAggregator,
+)
 from waum_sklearn._command._cli import main
 from waum_sklearn.datasets import make_crowd
 from waum_sklearn.encoders import ImageEncoder, TextEncoder
+from waum_sklearn.metrics import label_accuracy
 
 FOLDER = Path(__file__).parent / "pickles"
 TEXTS = ["good film", "bad", "bad bad film"]
@@ -39,6 +47,24 @@ def crowd():
     X = np.random.default_rng(0).normal(size=(40, 2)) + 3 * (np.arange(40) % 2)[:, None]
     answers = make_crowd(truth[:-1], n_workers=5, answers_per_task=3, random_state=0)
     return X, CrowdLabels(answers, tasks, gold=truth[:2])
+
+
+def ratings(y):
+    """Turn the answers into ratings from 0 to 3, and audit a third of the tasks."""
+    answers = y.to_frame()
+    rating = 2 * (answers["label"] == "dog") + np.arange(len(answers)) % 2
+    audit = pd.Series(2 * (np.arange(39) % 2), y.tasks[:39])[::3]
+    return CrowdLabels(answers.assign(label=rating), y.tasks, audit=audit)
+
+
+def two_questions(y):
+    answers = y.to_frame()
+    other = answers.assign(label=answers["label"].str[0], question="letter")
+    return pd.concat([answers.assign(question="pet"), other], ignore_index=True)
+
+
+def asked(y):
+    return CrowdLabels(two_questions(y), y.tasks, gold={("t1", "pet"): "dog"})
 
 
 def as_frame(X):
@@ -70,6 +96,11 @@ def build(X, y):
         "worker_wise": aggregator(stacked=False).fit(X, y),
         "dawid_skene": DawidSkene(smoothing=2).fit(y),
         "consensus": Consensus(groups={"w0": "a", "w1": "a"}).fit(y),
+        "ratings": Consensus("numeric", reference=["w2"]).fit(ratings(y)),
+        "distribution": AnswerDistribution().fit(y),
+        "splits": aggregator(aggregation="distribution", batch_size=8).fit(X, y),
+        "asked": asked(y),
+        "questions": MultiOutputAggregator(Consensus()).fit(asked(y)),
         "own_module": aggregator(
             TwoLayers, callbacks=[("count", CountEpochs())], prune_by="class"
         ).fit(X, y),
@@ -91,12 +122,19 @@ def outputs(stored, X, y, scratch):
             "features": stored.predict_proba(X),
             "valid_loss": stored.best_estimator_[-1].net_.history[:, "valid_loss"],
         }
+    if isinstance(stored, MultiOutputAggregator):
+        return {
+            "confidence": stored.task_report()["confidence"],
+            "answers": stored.predict_proba(asked(y)),
+        }
     if not hasattr(stored, "probas_"):
         return {}
     reports = {
         "confidence": stored.task_report()["confidence"],
         "accuracy": stored.worker_report()["estimated_accuracy"],
     }
+    if getattr(stored, "reference", None):
+        y, reports["audit"] = ratings(y), label_accuracy(stored)
     if not isinstance(stored, WAUMAggregator):
         return reports | {
             "answers": stored.predict_proba(y),
@@ -122,6 +160,7 @@ COMMANDS = {
     ),
     "array": ("--features x.npy --task-ids tasks.csv",) * 2,
     "texts": ("--texts tasks.csv",) * 2,
+    "questions": ("--question question", "asked.csv --question question"),
 }
 
 
@@ -131,11 +170,13 @@ def write_results(folder):
     folder.mkdir()
     with chdir(folder):
         y.to_frame().to_csv("answers.csv", index=False)
+        two_questions(y).to_csv("asked.csv", index=False)
         np.save("x.npy", X)
         tasks = pd.DataFrame({"x": X[:, 0], "text": TEXTS[:2] * 20}, y.tasks)
         tasks.assign(x=tasks["x"].iloc[1:]).to_csv("tasks.csv", index_label="task")
         for name, (to_run, to_predict) in COMMANDS.items():
-            main(f"run answers.csv {to_run} --out {name}".split())
+            answers = "asked.csv" if name == "questions" else "answers.csv"
+            main(f"run {answers} {to_run} --out {name}".split())
             main(f"predict {name} {to_predict} --out new".split())
             for unread in ["report.html", "review.html", "train.csv", "workers.csv"]:
                 Path(name, unread).unlink()

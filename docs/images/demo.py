@@ -1,4 +1,4 @@
-"""Draw demo.png, the README's picture, from the data of `waum demo`."""
+"""Draw demo.png, the manual's picture, from the data of `waum demo`."""
 
 from pathlib import Path
 

@@ -11,12 +11,17 @@ from stored_samples import COMMANDS, FOLDER
 from waum_sklearn._command._cli import main
 
 
-@pytest.fixture(params=sorted(FOLDER.glob("*/command")), ids=lambda p: p.parent.name)
+@pytest.fixture
 def stored(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
 
 
-@pytest.mark.parametrize("name", COMMANDS)
+@pytest.mark.parametrize(
+    ("stored", "name"),
+    [(p.parent, p.name) for p in sorted(FOLDER.glob("*/command/*")) if p.is_dir()],
+    indirect=["stored"],
+    ids=lambda value: value if isinstance(value, str) else value.parent.name,
+)
 def test_a_stored_model_predicts_as_it_did(stored, name):
     main(f"predict {name} {COMMANDS[name][1]} --out new".split())
     expected = pd.read_csv(f"{name}-predicted.csv", index_col="task")
@@ -27,6 +32,7 @@ def test_a_stored_model_predicts_as_it_did(stored, name):
     assert (tasks["label"] == expected["label"]).mean() >= 0.9
 
 
+@pytest.mark.parametrize("stored", sorted(FOLDER.glob("*/command")), indirect=True)
 def test_a_run_follows_stored_results(stored, capsys):
     earlier = result("tasks", "table")["label"]
     gold = earlier[:3].map({"cat": "dog", "dog": "cat"})

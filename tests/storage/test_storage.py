@@ -17,7 +17,7 @@ from helpers import assert_same_fit, quick, reload_with_names
 from numpy.testing import assert_allclose
 from own_parts import TwoLayers
 from sklearn.base import clone
-from stored_samples import FOLDER, crowd, outputs
+from stored_samples import FOLDER, asked, crowd, outputs
 from torch import nn
 
 from waum_sklearn import CrowdLabels, DawidSkene, html_report
@@ -32,7 +32,7 @@ VALUES = [quick(), DawidSkene(), CrowdLabels({0: {0: 0}}, [0]), TextEncoder()]
 FITTED = sorted(
     str(path.relative_to(FOLDER).with_suffix(""))
     for path in FOLDER.glob("*/*.pkl")
-    if path.stem not in ("labels", "unfitted")
+    if path.stem not in ("labels", "asked", "unfitted")
 )
 
 
@@ -89,6 +89,12 @@ def test_stored_crowd_labels(load, version):
     assert y.tasks.tolist() == expected.tasks.tolist()
     assert y.to_frame().to_dict("list") == expected.to_frame().to_dict("list")
     assert y[1:].gold.to_dict() == {"t1": "dog"}
+
+
+def test_stored_questions(load):
+    y, expected = load("3/asked"), asked(crowd()[1])
+    assert y.to_frame().to_dict("list") == expected.to_frame().to_dict("list")
+    assert y.gold.to_dict() == {("t1", "pet"): "dog"}
 
 
 @pytest.mark.parametrize("name", ["weighted", "posterior", "own_module"])

@@ -95,7 +95,7 @@ def predict(options: PredictOptions) -> None:
             "They are marked unfamiliar, and count for less the further they lie."
         )
     print(
-        "Confidence is the model's own estimate, and is often too high. An audit of "
+        "Confidence is the model's own estimate, and can be far off. An audit of "
         "the run does not measure these labels."
     )
     print(f"Wrote {', '.join(files)} to {options.out}")

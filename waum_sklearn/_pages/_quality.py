@@ -18,7 +18,7 @@ _CONFIDENCE = 0.9
 _N_CLASSES_SAID = 5
 _N_QUESTIONS_SAID = 30
 _UNMEASURED = (
-    "Confidence is the model's own estimate, and is often too high. To measure the "
+    "Confidence is the model's own estimate, and can be far off. To measure the "
     "accuracy, label about 100 tasks in the Audit queue of review.html, then run again "
     "with its download as --audit."
 )
