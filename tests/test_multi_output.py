@@ -256,3 +256,10 @@ def test_the_metrics_give_a_row_per_question():
         metrics.label_accuracy(fitted)
     fitted.fit(ANSWERS, audit=audit[::2])
     assert metrics.label_accuracy(fitted).index.tolist() == ["animal"]
+
+
+def test_an_order_passes_over_a_question_that_shares_one_class():
+    stars = ask("stars", pd.Series(BLOB + 1, IDS))
+    model = MultiOutputAggregator(Consensus(order=[1, 2, 3]))
+    fitted = model.fit(join(stars, ask("flies", TRUTH["flies"]))).estimators_
+    assert (fitted["stars"].order_, fitted["flies"].order_) == ([1, 2, 3], None)

@@ -356,8 +356,14 @@ class Unanimous(ReportsMixin, BaseEstimator):
         return None, None, []
 
     def __fit_summary__(self) -> FitSummary:
-        probas = self.probas_
-        return FitSummary(self.answers, probas, probas, lambda _: np.eye(1), None, None)
+        probas, is_labelled = self.probas_, self.answers.votes.is_labelled
+        # Laplace's rule: a few equal labels say little about the tasks that have none.
+        precision = np.array([(is_labelled.sum() + 1) / (is_labelled.sum() + 2)])
+        beliefs = np.where(is_labelled[:, None], probas, precision)
+        summary = FitSummary(
+            self.answers, probas, beliefs, lambda _: np.eye(1), None, None
+        )
+        return replace(summary, precision=precision)
 
 
 def with_class(answers: Answers, only: np.ndarray) -> Answers:
@@ -432,7 +438,7 @@ def suited(estimator: Any, question: Hashable, answers: Mapping[Any, Answers]) -
 
 
 def _concerns(setting: str, value: Any, answers: Answers) -> bool:
-    """Tell whether a setting names any class or worker of these `answers`."""
+    """Tell whether a setting is about the classes or workers of these `answers`."""
     if isinstance(value, str) and value == "numeric":
         return bool(pd.notna(pd.to_numeric(answers.classes, errors="coerce")).any())
     if not pd.api.types.is_list_like(value):
@@ -441,7 +447,9 @@ def _concerns(setting: str, value: Any, answers: Answers) -> bool:
         value.keys() if setting == "groups" and hasattr(value, "keys") else value
     )
     own = answers.classes if setting == "order" else answers.workers.to_flat_index()
-    return bool(pd.Index(own, tupleize_cols=False).isin(names).any())
+    is_named = pd.Index(own, tupleize_cols=False).isin(names)
+    # Another scale may share a class, while a misspelt class is one among many.
+    return bool(is_named.mean() > 0.5 if setting == "order" else is_named.any())
 
 
 def _as_labels(answers: Answers, classes: np.ndarray) -> CrowdLabels:

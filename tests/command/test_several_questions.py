@@ -95,6 +95,19 @@ def test_a_box_that_nobody_ticks_later_is_no(inputs):
     write("later.csv", "task,worker,label\nx,w0,a\nx,w1,a\ny,w0,\ny,w1,\n")
     main(["predict", "out", "later.csv", "--question", "@class", "--out", "new"])
     assert table("tasks", "new")["label"].tolist() == ["yes", "no", "no", "no"]
+    write("later.csv", "task,worker,label\ny,w0,\ny,w1,\n")
+    main(["predict", "out", "later.csv", "--question", "@class", "--out", "new"])
+    assert table("tasks", "new")["label"].tolist() == ["no", "no"]
+
+
+def test_one_answer_makes_no_other_task_certain(answers):
+    rare = answers[:1].assign(question="rare")
+    pd.concat([answers, rare]).to_csv("rubric.csv", index=False)
+    waum(f"{ASKED} --texts texts.csv", "rubric.csv")
+    main(["predict", "out", "--texts", "texts.csv", "--out", "new"])
+    for out in ("out", "new"):
+        confidence = of("rare", table("tasks", out))["confidence"]
+        assert confidence.median() == pytest.approx(2 / 3, abs=1e-4)
 
 
 def test_the_grid_shows_who_is_good_at_what(answers):

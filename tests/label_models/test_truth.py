@@ -203,6 +203,24 @@ def test_every_method_gets_a_true_confidence(panel, aggregation):
         assert accuracy < 0.75
 
 
+def test_a_network_that_learned_wrong_labels_is_not_sure_of_them(panel):
+    X = (
+        np.random.default_rng(0).normal(size=(1_200, 3))
+        + 5 * pd.get_dummies(TRUTH).to_numpy()
+    )
+    y = CrowdLabels(panel.query("task < 900"), TRUTH.index, audit=TRUTH[:150])
+    model = quick(max_epochs=30).fit(X, y)
+    report = model.task_report()[900:]
+    accuracy = (report["label"] == TRUTH[900:]).mean()
+    assert model.probas_[900:].max(axis=1).mean() > accuracy + 0.15
+    assert report["confidence"].mean() == pytest.approx(accuracy, abs=0.07)
+
+
+def test_a_class_that_most_workers_overlook_is_pointed_out(panel, taught):
+    assert "may overlook these classes" in html_report(Consensus().fit(panel))
+    assert "may overlook" not in html_report(taught)
+
+
 def test_language_models_on_fluency(shared):
     folder = shared / "data" / "summeval_llm"
     answers, tasks = (

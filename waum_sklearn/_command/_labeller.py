@@ -9,6 +9,7 @@ from scipy import sparse
 
 from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
+from .._reports._diagnostics import discounted
 from .._reports._summary import summarize
 from .._storage._format import stored_as
 from .._utils._arrays import row_blocks, softmax_in_place
@@ -80,6 +81,7 @@ class Labeller:
     folds: list[Layers]  # what the label model has learned to weigh beside the answers
     found_no_signal: bool  # in the features
     limits: Limits | None  # of the familiar inputs
+    precision: np.ndarray | None  # by class, of the labels that `final` learned
 
     @classmethod
     def of(cls, estimator: Any, distances: np.ndarray | None) -> "Labeller":
@@ -99,6 +101,7 @@ class Labeller:
             [Layers.of(fold, n_features) for fold in folds],
             is_cross_fitted and not folds,
             None if distances is None else Limits.measure(distances, probas),
+            summary.precision,
         )
 
     def predict(
@@ -112,12 +115,13 @@ class Labeller:
         if self.limits is not None and distances is not None:
             familiarity = self.limits.familiarity(distances, probas.argmax(axis=1))
             probas = _mix(probas, self.class_shares, familiarity)
-        beliefs = probas
+        beliefs = discounted(probas, self.precision)
         if answers is not None:
             rows = answers.votes.is_labelled[:, None]
+            soft, chances = self._aggregate(answers, X, familiarity)
             probas, beliefs = (
-                np.where(rows, aggregated, probas)
-                for aggregated in self._aggregate(answers, X, familiarity)
+                np.where(rows, soft, probas),
+                np.where(rows, chances, beliefs),
             )
         return probas, beliefs, None if familiarity is None else familiarity < 1
 

@@ -1,6 +1,5 @@
 """The steps of `waum predict`, in order."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +122,9 @@ def _label(
         if answers is not None:
             answers = with_class(answers, classes)
             probas, classes = vote_or_class(answers, classes), answers.classes
-        beliefs = probas
+        assert labeller.precision is not None
+        is_guess = (n_answers == 0) & ~is_gold
+        beliefs = np.where(is_guess[:, None], probas * labeller.precision, probas)
     report = prediction_report(tasks, classes, probas, beliefs, n_answers, is_gold)
     if labeller.ratings is not None:
         report["expected"] = probas @ labeller.ratings
@@ -164,24 +165,12 @@ def _check_inputs(model: Model, options: PredictOptions) -> None:
 def _read_exports(model: Model, options: PredictOptions) -> Exports:
     if options.answers:
         classes = {name for one in model.labellers for name in one.classes.tolist()}
-        exports = read_exports(options, sorted(classes))
-        is_ticked = options.question == ["@class"]
-        return _with_unticked(exports, model.questions) if is_ticked else exports
+        boxes = model.questions if options.question == ["@class"] else []
+        return read_exports(options, sorted(classes), boxes)
     if options.exclude_workers:
         raise ValueError("--exclude-workers needs exports to leave them out of.")
     task_column = options.task[0] if options.task else model.task_column
     return Exports(pd.DataFrame(columns=COLUMNS, dtype=object), {"task": task_column})
-
-
-def _with_unticked(exports: Exports, questions: list[str]) -> Exports:
-    """Answer "no" for the run's boxes that nobody ticked now, and the reader missed."""
-    rows = exports.rows
-    given = rows[rows["question"] == rows["question"].iloc[0]].assign(label="no")
-    if "gold" in rows:
-        given["gold"] = np.where(given["gold"] == "", "", "no")
-    unticked = sorted(set(questions) - set(rows["question"].unique()))
-    parts = [rows, *(given.assign(question=question) for question in unticked)]
-    return replace(exports, rows=pd.concat(parts, ignore_index=True))
 
 
 def _check_answers(given: dict[str, Answers], labellers: dict[str, Labeller]) -> None:

@@ -40,9 +40,13 @@ def request_of(options: ReadOptions, **more: Any) -> _reading.Request:
     return _reading.Request.checked(options.layout, options.encoding, **names, **more)
 
 
-def read_exports(options: Options, classes: Sequence[str]) -> _reading.Exports:
+def read_exports(
+    options: Options, classes: Sequence[str], boxes: Sequence[str] = ()
+) -> _reading.Exports:
     """Read the answers. None of the `classes` is taken for a missing value."""
-    request = request_of(options, text=_text_column(options), classes=classes)
+    request = request_of(
+        options, text=_text_column(options), classes=classes, boxes=boxes
+    )
     return _reading.read_exports(
         _reading.open_exports(options.answers, request), request
     )

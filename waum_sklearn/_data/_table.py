@@ -15,8 +15,9 @@ COLUMNS = ["task", "worker", "label"]
 ANONYMOUS = "anonymous"  # the worker behind counts of votes, who is really many
 SEVERAL_QUESTIONS = (
     "The answers ask several questions about one task, and these must not be pooled. "
-    "Fit one estimator per question with MultiOutputAggregator(estimator), or select "
-    "one: answers[answers['question'] == ...]."
+    "Fit one estimator per question with MultiOutputAggregator(estimator), and search "
+    "with its own score and no scoring. Or select one question: "
+    "answers[answers['question'] == ...]."
 )
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 

@@ -59,6 +59,7 @@ class Request:
     encoding: str = "utf-8"
     text: Names = ()  # the command's column of texts
     classes: Names = ()  # those that the command's scale lists
+    boxes: Names = ()  # classes that could be ticked, even if nobody did
     tool: Tool = ANY_OTHER  # that wrote the file at hand, once it is recognised
 
     @classmethod

@@ -451,7 +451,8 @@ def yes_or_no(rows: pd.DataFrame, request: Request) -> pd.DataFrame:
         if question and not any(TICKS in label for label in labels):
             parts.append(group[group["label"] != ""])
             continue
-        classes = sorted({one for label in labels for one in label.split(TICKS)} - {""})
+        ticked = {one for label in labels for one in label.split(TICKS)}
+        classes = sorted({*ticked, *request.boxes} - {""})
         if (n_answers := n_answers + len(group) * len(classes)) > MAX_ANSWERS:
             raise ValueError(
                 f"The {len(classes):,} classes, such as {some(classes)}, would make "

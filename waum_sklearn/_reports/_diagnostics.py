@@ -181,6 +181,15 @@ def relabel_priority(posterior: np.ndarray, accuracy: float) -> np.ndarray:
     return np.where(posterior.max(axis=1) < 1, gain.clip(min=0), 0)
 
 
+def discounted(probas: np.ndarray, precision: np.ndarray | None) -> np.ndarray:
+    """Give the chances of the true classes, from those of labels that may be wrong."""
+    if precision is None:
+        return probas
+    wrong = probas * (1 - precision)
+    to_others = wrong.sum(axis=1, keepdims=True) - wrong
+    return probas - wrong + to_others / max(len(precision) - 1, 1)
+
+
 def runner_up(probas: np.ndarray, tie_break: np.ndarray) -> np.ndarray:
     """Give each task's second class; among equals, the highest in `tie_break`."""
     second = np.empty(len(probas), dtype=np.intp)

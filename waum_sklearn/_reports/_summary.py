@@ -96,6 +96,8 @@ class FitSummary:
     findings: Findings | None
     checks: Checks | None = None
     worker_beliefs: np.ndarray | None = None  # to judge workers by, if not `beliefs`
+    # By class, how often the labels that a network learned are right, if that is known.
+    precision: np.ndarray | None = None
 
     @property
     def label(self) -> np.ndarray:
@@ -126,6 +128,7 @@ class FitSummary:
     def remarks(self) -> Iterator[str]:
         """Say in sentences what the model found."""
         yield _tables.describe_overruled(self.answers.votes, self.probas)
+        yield from _tables.describe_lost_classes(self.answers, self.label)
         if self.cut and self.cut.choice:
             yield self.cut.choice.describe()
         if self.findings:

@@ -8,7 +8,7 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._utils._arrays import divide
-from .._utils._messages import cure
+from .._utils._messages import cure, some
 from . import _diagnostics
 from ._diagnostics import Checks
 
@@ -108,6 +108,21 @@ def describe_overruled(votes: Votes, probas: np.ndarray) -> str:
         f"{differ.sum():,} of the {len(differ):,} labels from the crowd differ from "
         "the majority vote."
     )
+
+
+def describe_lost_classes(answers: Answers, label: np.ndarray) -> Iterator[str]:
+    """Point out classes that are often given, and hardly ever win."""
+    votes = answers.votes
+    label = label[votes.n_answers > 0]
+    given = np.bincount(votes.label, minlength=votes.n_classes) / len(votes)
+    won = np.bincount(label, minlength=votes.n_classes) / len(label)
+    if (is_lost := (given >= 0.05) & (won < given / 10)).any():
+        yield (
+            f"The classes {some(answers.classes[is_lost])} have "
+            f"{given[is_lost].sum():.0%} of the answers, and {won[is_lost].sum():.0%} "
+            "of the labels. Those answers may be errors, or most workers may overlook "
+            "these classes. An audit can tell."
+        )
 
 
 def describe_order(classes: np.ndarray, ratings: np.ndarray | None) -> Iterator[str]:

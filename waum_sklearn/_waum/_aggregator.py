@@ -24,7 +24,7 @@ from .._networks._batches import Stacked
 from .._networks._copies import copied
 from .._networks._feature_model import Classifier
 from .._networks._inputs import take_rows, upload
-from .._reports._diagnostics import Checks
+from .._reports._diagnostics import Checks, discounted
 from .._reports._summary import AlphaChoice, Cut, FitSummary, ReportsMixin
 from .._storage._format import public
 from .._utils._messages import warn
@@ -645,11 +645,25 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             choice = AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
         confusion = self.dawid_skene_.confusion_matrix
-        is_answered, beliefs = answers.votes.n_answers > 0, probas
+        is_answered, beliefs, precision = answers.votes.n_answers > 0, probas, None
         if self._beliefs is not None:
-            beliefs = np.where(is_answered[:, None], self._beliefs, probas)
+            if self._checks:
+                learned = probas[is_answered]
+                n_right = (learned * self._beliefs[is_answered]).sum(axis=0)
+                precision = (n_right + 1) / ((learned**2).sum(axis=0) + 1)
+                precision = precision.clip(max=1)
+            beliefs = answers.votes.fix_gold(discounted(probas, precision).copy())
+            beliefs[is_answered] = self._beliefs[is_answered]
         summary = FitSummary(
-            answers, probas, beliefs, confusion, cut, None, self._checks
+            answers,
+            probas,
+            beliefs,
+            confusion,
+            cut,
+            None,
+            self._checks,
+            None,
+            precision,
         )
         if self._cross_fitted is not None:
             return replace(summary, findings=self._cross_fitted.model.findings())

@@ -203,17 +203,11 @@ def _learn(
     posterior = np.concatenate(posteriors.gather(getitem, tasks))
     rows = None if proba is None else np.concatenate(proba.gather(getitem, tasks))
 
-    found, is_gold, is_chosen = (
-        model.found,
-        known.votes.is_gold,
-        np.zeros(len(places), bool),
-    )
     truth = known.votes.fix_gold(_standard(known, model.scale)[1].astype(float))
     truth /= truth.sum(axis=1, keepdims=True)
-    gold, histogram = (
-        is_gold & ~known.votes.is_audited,
-        weighted.total(_histogram, posteriors),
-    )
+    is_gold, is_chosen = known.votes.is_gold, np.zeros(len(places), bool)
+    gold = is_gold & ~known.votes.is_audited
+    histogram = weighted.total(_histogram, posteriors)
     for kind in (gold, ~is_gold):
         is_chosen[kind] = _stand_out(posterior[kind], histogram)
     is_chosen[gold] |= _are_corrections(known, posterior, gold)
@@ -234,7 +228,7 @@ def _learn(
 
     # Nor does chosen gold measure. But nobody can choose by what a reference will say.
     kept = np.flatnonzero(~(is_chosen & gold))
-    found, checks = replace(found, is_gold_chosen=len(kept) < len(places)), None
+    found, checks = replace(model.found, is_gold_chosen=len(kept) < len(places)), None
     if len(kept):
         first, held_out = posterior[kept], held_out[kept]
         checks = Checks(
