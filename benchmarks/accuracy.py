@@ -9,6 +9,7 @@ Cells are the mean and the standard deviation over three seeds.
 
 import argparse
 import warnings
+from functools import partial
 from pathlib import Path
 
 import ambiguity
@@ -34,6 +35,10 @@ PARTS = {
     "workers": workers.check_reports,
     "defaults": defaults.compare_with_logistic_regression,
 }
+WITHOUT_PEERS = {
+    "crowds": partial(crowds.compare, peers=crowds.OURS),
+    "labels": partial(labels.compare, methods=labels.OURS),
+}
 NEED_A_FOLDER = {"labels", "ambiguity", "relabelling", "workers"}
 
 
@@ -41,14 +46,16 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path, nargs="?")
     parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
+    parser.add_argument("--no-peers", action="store_true", help="run only our methods")
     arguments = parser.parse_args()
+    parts = PARTS | WITHOUT_PEERS if arguments.no_peers else PARTS
     # Expected: rte has useless features, some alphas are large, some workers brief.
     warnings.filterwarnings("ignore", "The features carry no|Pruning took|.*by heart")
     for part in arguments.only:
         if arguments.data is None and part in NEED_A_FOLDER:
             print(f"\nSkipped {part}, whose features cannot be downloaded.")
         else:
-            PARTS[part](arguments.data)
+            parts[part](arguments.data)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import available, show, timed
+from common import available, load_answers, show, timed
 from labels import calibration_error
 
 from waum_sklearn import Consensus, DawidSkene
@@ -22,6 +22,8 @@ OTHERS = ["movie_reviews", "cifar10h", "rag_rubric"]
 
 def load(data, name):
     """Give a set's answers and its known truth. `name` may end in ":question"."""
+    if data is None:
+        return load_answers(data, name)
     name, _, question = name.partition(":")
     answers, tasks = (
         pd.read_csv(data / name / file, keep_default_na=False, na_values=[""])
@@ -103,5 +105,5 @@ def compare(data, peers=METHODS):
     ]:
         table = runs.pivot_table(column, "set", "method", sort=False)
         table.loc["mean of the ten"] = table.loc[TEN].mean(skipna=False)
-        table.loc["mean of the eleven"] = table.loc[HARDER].mean(skipna=False)
+        table.loc["mean of the eleven"] = table.reindex(HARDER).mean(skipna=False)
         show(title, table, digits)

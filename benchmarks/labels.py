@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from common import REAL_SETS, SEEDS, RealSet, mean_and_spread, show
+from common import REAL_SETS, SEEDS, mean_and_spread, real_sets, show
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
@@ -103,26 +103,19 @@ METHODS = {
     "weighted": ours,
     "posterior": partial(ours, aggregation="posterior"),
 }
+OURS = ["majority", "Consensus(proba)", "weighted", "posterior"]
 
 
-def compare(data):
-    sets = [RealSet.load(data, name) for name in REAL_SETS]
+def compare(data, methods=METHODS):
     runs = pd.DataFrame(
-        {"set": real.name, "method": name, "seed": seed, **method(real, seed)}
-        for real in sets
-        for name, method in METHODS.items()
+        {"set": real.name, "method": name, "seed": seed, **METHODS[name](real, seed)}
+        for real in real_sets(data, [*REAL_SETS, "newsgroups"])
+        for name in methods
         for seed in SEEDS
     )
-    means = runs.groupby(["method", "seed"], sort=False)[
-        ["labels", "ece", "auroc"]
-    ].mean()
-    newsgroups = RealSet.load(data, "newsgroups")
-    apart = pd.DataFrame(
-        {"set": "newsgroups", "method": name, "seed": seed, **method(newsgroups, seed)}
-        for name, method in METHODS.items()
-        for seed in (range(5) if name == "posterior" else SEEDS)
-    )
-    runs = pd.concat([runs, means.reset_index().assign(set="mean"), apart])
+    six = runs[runs["set"].isin(REAL_SETS)].groupby(["method", "seed"], sort=False)
+    means = six[["labels", "ece", "auroc"]].mean().reset_index()
+    runs = pd.concat([runs, means.assign(set="mean of the six")])
     for title, column, digits in [
         ("Label accuracy, %", "labels", 2),
         ("Test accuracy, % (majority: the best logistic regression on it)", "test", 1),

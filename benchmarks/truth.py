@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 from common import SEEDS, show
-from crowds import SUMMEVAL, load
+from crowds import SUMMEVAL, figures, load, vote
 from labels import calibration_error
 
 from waum_sklearn import Consensus, CrowdLabels, metrics
@@ -57,7 +57,12 @@ def random_gold(answers, truth, size):
 
 
 def gold(data):
-    table = pd.DataFrame({name: random_gold(*load(data, name), 150) for name in SETS}).T
+    rows = {}
+    for name in SETS:
+        answers, truth = load(data, name)
+        majority = figures(vote(answers), truth)["accuracy"]
+        rows[name] = {"vote": majority, **random_gold(answers, truth, 150)}
+    table = pd.DataFrame(rows).T
     table.loc["mean"] = table.mean()
     show("150 random gold labels", table, 3)
 
@@ -82,11 +87,11 @@ def chosen(data):
     for name in SETS:
         answers, truth = load(data, name)
         report = (blind := Consensus().fit(answers)).task_report().loc[truth.index]
-        vote = pd.Series(np.asarray(CrowdLabels(answers, blind.tasks_)), blind.tasks_)
+        voted = pd.Series(np.asarray(CrowdLabels(answers, blind.tasks_)), blind.tasks_)
         for choice, labels in {
             "least confident": truth[report["confidence"].nsmallest(150).index],
             "corrections of ours": truth[report["label"] != truth].iloc[:300:2],
-            "corrections of the vote": truth[vote[truth.index] != truth].iloc[:300:2],
+            "corrections of the vote": truth[voted[truth.index] != truth].iloc[:300:2],
         }.items():
             result = taught(answers, truth, labels, blind)
             gains[name, choice] = result["accuracy"] - result["accuracy before"]
