@@ -103,12 +103,14 @@ def play(folder, seed):
 
         said = r"audit of ([\d,]+) .* is (.*)% \(90% interval (.*)% to (.*)%\)"
         n_audited, *estimate = re.search(said, summary).groups()
+        n_audited = int(n_audited.replace(",", ""))
+        n_known = (read("results/tasks.csv")["source"] == "gold").sum()
         y = CrowdLabels(pd.concat(exports.values()), so_far.index)
         yield {
             "week": week,
             "tasks": len(so_far),
             "answers": y.n_answers.sum(),
-            "gold": (read("results/tasks.csv")["source"] == "gold").sum(),
+            "gold": n_known - n_audited,
             "audited": n_audited,
             "vote": 100 * np.mean(np.asarray(y) == so_far["truth"]),
             "true accuracy": accuracy("results", truth),
