@@ -27,6 +27,7 @@ from waum_sklearn.encoders import TextEncoder
 pytestmark = [
     pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning"),
     pytest.mark.filterwarnings("ignore:The features carry no signal"),
+    pytest.mark.filterwarnings("ignore:The estimates are of 39 of the 40"),
 ]
 VALUES = [quick(), DawidSkene(), CrowdLabels({0: {0: 0}}, [0]), TextEncoder()]
 FITTED = sorted(
