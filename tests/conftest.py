@@ -12,13 +12,16 @@ import pytest
 import torch
 from command_helpers import write_inputs
 from sklearn.datasets import make_blobs
+from threadpoolctl import threadpool_limits
 
 from waum_sklearn.datasets import _real, make_crowd
 
 SHARED = Path(__file__).parents[2] / "shared"
 
-# The networks here are too small to gain from threads.
+# The fits here are too small to gain from threads, and the tests run in parallel.
 torch.set_num_threads(1)
+threadpool_limits(1)
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # for subprocesses
 
 
 @pytest.fixture(autouse=True)
