@@ -81,6 +81,13 @@ def test_the_downloads_are_never_refused_and_may_lie_with_the_results(text):
     assert {"reviewed.csv", "audit.csv"} < set(os.listdir("out"))
 
 
+@pytest.mark.parametrize("label", ["good.", "\uff47ood"])
+def test_gold_with_a_final_stop_or_wide_letters_is_refused(label):
+    Path("gold.csv").write_text(f"task,label\n001,{label}", encoding="utf-8")
+    with pytest.raises(SystemExit, match="is spelled 'good'"):
+        waum("--gold gold.csv")
+
+
 def test_a_misspelt_audit_is_refused_before_the_fit(monkeypatch):
     monkeypatch.setattr(Consensus, "fit", None)
     write("audit.csv", "task,label\n001,go od")

@@ -1,5 +1,7 @@
 """Match true labels, and a model's probabilities, with the tasks and the classes."""
 
+import re
+import unicodedata
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
@@ -150,7 +152,8 @@ def misspelt(labels: Iterable[Any], classes: Iterable[Any]) -> dict[Hashable, Ha
 
 
 def _plain(name: Any) -> str:
-    return "".join(str(name).casefold().split()).removesuffix(".0")
+    text = unicodedata.normalize("NFKC", str(name)).casefold()
+    return re.sub(r"\.0*\Z", "", "".join(text.split()))
 
 
 def match_proba(proba: Any, answers: ShardedAnswers) -> Shards:
