@@ -6,6 +6,7 @@ penalties, so a little truth changes little.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -78,13 +79,13 @@ def fit_correction(
     scales = [design.scale(*prior) for prior in _PRIORS]
     # With many classes or no busy worker, some priors are the same.
     scales = list({scale.tobytes(): scale for scale in scales}.values())
-    weights, held_out = [], np.empty((len(scales), n_tasks, n_classes))
-    for scale, logits in zip(scales, held_out, strict=True):
-        weights.append(design.fit(truth, scale))
-        for number in np.unique(fold):
-            own = fold == number
-            others = design.take(~own).fit(truth[~own], scale)
-            logits[own] = design.take(own).logits(others)
+    weights = [design.fit(truth, scale) for scale in scales]
+    held_out = np.empty((len(scales), n_tasks, n_classes))
+    for number in np.unique(fold):
+        own = fold == number
+        train, test = design.take(~own), design.take(own)
+        for scale, logits in zip(scales, held_out, strict=True):
+            logits[own] = test.logits(train.fit(truth[~own], scale))
     scores = (special.log_softmax(held_out, axis=2) * truth).sum(axis=2)
     total = scores.sum(axis=1)
     total[0] += _HEAD_START
@@ -166,7 +167,7 @@ class _Design:
         by_score, by_class, trust, matrices = map(np.reshape, parts, shapes)
         logits = self.scores[0] + np.tensordot(by_score, self.scores, 1)
         logits += self.summary @ by_class @ basis.T
-        task, slot, label, size = self._entries()
+        task, slot, label, size = self._entries
         np.add.at(logits, (task, label), size * trust[slot])
         if matrices.size:
             logits += (
@@ -177,7 +178,7 @@ class _Design:
     def gradient(self, residual: np.ndarray) -> np.ndarray:
         """Give the weights' gradient, from that of the logits."""
         basis, n_slots = self.basis, self._shapes()[2][0]
-        task, slot, label, size = self._entries()
+        task, slot, label, size = self._entries
         by_shape = residual @ basis
         by_answer = (self.answers.T @ by_shape).reshape(n_slots, *basis.shape)
         parts = [
@@ -188,6 +189,7 @@ class _Design:
         ]
         return np.concatenate([part.ravel() for part in parts])
 
+    @cached_property
     def _entries(self) -> tuple[np.ndarray, ...]:
         answers = self.answers
         task = np.arange(answers.shape[0]).repeat(np.diff(answers.indptr))

@@ -72,11 +72,8 @@ def cross_fit(
     show_bar: bool,
 ) -> tuple[Labelling, list[Predictor]]:
     """Label the tasks from their answers and features. Give the folds' models too."""
-    rng, crowd, votes = (
-        np.random.default_rng(seed),
-        ShardedAnswers.of(answers),
-        answers.votes,
-    )
+    rng, votes = np.random.default_rng(seed), answers.votes
+    crowd = ShardedAnswers.of(answers)
     fit = settings.fit(crowd, correct=False)
     proba = np.full((votes.n_tasks, votes.n_classes), 1 / votes.n_classes, np.float32)
     with Parallel(folds.n_jobs) as parallel:
