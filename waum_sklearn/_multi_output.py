@@ -149,14 +149,11 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
             is missing where the task has no answer to the question.
         """
         tasks, labels = self._apply("predict", X, answers, proba)
-        # Nullable, so that a gap does not turn integer classes into floats.
-        columns = {
-            question: column
-            if len(column) == len(tasks)
-            else pd.Series(pd.array(column.to_numpy()), column.index).reindex(tasks)
-            for question, column in labels.items()
-        }
-        return pd.concat(columns, axis=1, names=["question"])
+        for question, column in labels.items():
+            if len(column) < len(tasks):  # a gap must not turn integers into floats
+                nullable = pd.Series(pd.array(column.to_numpy()), column.index)
+                labels[question] = nullable.reindex(tasks)
+        return pd.concat(labels, axis=1, names=["question"])
 
     def predict_proba(
         self, X: Any = None, *, answers: Any = None, proba: pd.DataFrame | None = None
@@ -200,12 +197,8 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
 
         def apply(question: Hashable) -> Any:
             estimator, one = self.estimators_[question], given.get(question)
-            last, rows, predict = (
-                _last_step(estimator),
-                tasks,
-                getattr(estimator, method),
-            )
-            classes = last.classes_
+            last, predict = _last_step(estimator), getattr(estimator, method)
+            rows, classes = tasks, last.classes_
             if X is None and not given:
                 values = last.labels_ if method == "predict" else last.probas_
                 rows = tasks[tasks.to_flat_index().isin(last.tasks_)]

@@ -12,9 +12,8 @@ from sklearn.exceptions import ConvergenceWarning
 
 from waum_sklearn import Consensus, DawidSkene
 from waum_sklearn._dask._shards import DaskShards
+from waum_sklearn._label_models import _em
 from waum_sklearn._label_models._consensus import _fit
-from waum_sklearn._label_models._consensus._fit import _Steps as ConsensusSteps
-from waum_sklearn._label_models._dawid_skene_em import _Steps as DawidSkeneSteps
 from waum_sklearn.datasets import make_crowd
 
 ANSWERS = make_crowd(np.arange(2_000) % 3, answers_per_task=3, random_state=0)
@@ -32,23 +31,22 @@ def client():
         yield client
 
 
-def at_each_m_step(monkeypatch, steps, act):
-    estimate, seen = steps.estimate, []
+def at_each_iteration(monkeypatch, act):
+    """Call `act` with the posteriors whose counts the M step is about to add up."""
+    total, seen = DaskShards.total, []
 
-    def watched(self, posteriors):
-        seen.append(act(len(seen), posteriors))
-        return estimate(self, posteriors)
+    def watched(self, function, *args):
+        if function is _em._count:
+            seen.append(act(len(seen), *args))
+        return total(self, function, *args)
 
-    monkeypatch.setattr(steps, "estimate", watched)
+    monkeypatch.setattr(DaskShards, "total", watched)
     return seen
 
 
 @pytest.mark.filterwarnings("ignore:Running on a single-machine scheduler")
-@pytest.mark.parametrize(
-    ("model", "steps"),
-    [(DawidSkene(tol=0.02), DawidSkeneSteps), (Consensus(), ConsensusSteps)],
-)
-def test_killing_a_worker_changes_no_result(client, monkeypatch, model, steps):
+@pytest.mark.parametrize("model", [DawidSkene(tol=0.02), Consensus()])
+def test_killing_a_worker_changes_no_result(client, monkeypatch, model):
     monkeypatch.setattr(_fit, "_TOL", 1e-4)
     in_memory = clone(model).fit(ANSWERS)
     with dask.config.set(scheduler="synchronous"):
@@ -66,7 +64,7 @@ def test_killing_a_worker_changes_no_result(client, monkeypatch, model, steps):
             psutil.Process(worker.pid).kill()
             return address
 
-    seen = at_each_m_step(monkeypatch, steps, kill_a_holder)
+    seen = at_each_iteration(monkeypatch, kill_a_holder)
     client.wait_for_workers(2)
     fitted = clone(model).fit(FRAME)
     assert seen[2] not in client.nthreads()
@@ -78,7 +76,7 @@ def test_iterations_leave_nothing_behind(client, monkeypatch):
     def count_tasks(step, posteriors):
         return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
 
-    n_tasks = at_each_m_step(monkeypatch, DawidSkeneSteps, count_tasks)
+    n_tasks = at_each_iteration(monkeypatch, count_tasks)
     with pytest.warns(ConvergenceWarning):
         DawidSkene(max_iter=8, tol=0).fit(FRAME)
     assert min(n_tasks[-3:]) <= max(n_tasks[1:3])

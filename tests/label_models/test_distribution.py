@@ -14,7 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from waum_sklearn import AnswerDistribution, Consensus, CrowdLabels, WAUMAggregator
 from waum_sklearn._data._crowd_labels import to_answers
 from waum_sklearn._data._shards import ShardedAnswers, Shards
-from waum_sklearn._label_models._dirichlet import Counts, Dirichlet, Habits, Weights
+from waum_sklearn._label_models._dirichlet import Dirichlet, Habits, PeerCounts, Weights
 
 # These doubts are about the true classes, which some of these crowds do not show.
 pytestmark = pytest.mark.filterwarnings(
@@ -87,7 +87,7 @@ def test_proba_is_heard_as_far_as_it_deserves():
 def test_the_loss_is_that_of_leaving_each_answer_out():
     votes = to_answers(simulated(3)[0][:31]).votes
     weights = Weights(0.7, 2.0, 0.5, 1.3, 0.0, 0.0)
-    model = Dirichlet(Habits.of(Counts.of(votes)), weights, SPLITS.mean(axis=0))
+    model = Dirichlet(Habits.of(PeerCounts.of(votes)), weights, SPLITS.mean(axis=0))
     proba, expected = SPLITS[: votes.n_tasks], 0.0
     for left_out in range(len(votes)):
         rest = np.delete(np.arange(len(votes)), left_out)

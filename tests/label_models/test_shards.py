@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from waum_sklearn import Consensus, CrowdLabels
 from waum_sklearn._data._crowd_labels import to_answers
 from waum_sklearn._data._shards import ShardedAnswers, Shards
-from waum_sklearn._label_models._consensus import _labelling
+from waum_sklearn._label_models._consensus import _pipeline
 from waum_sklearn._label_models._dawid_skene_em import fit_dawid_skene
 from waum_sklearn.datasets import make_crowd
 
@@ -65,7 +65,7 @@ def test_real_crowds(shared, name, order):
 
 
 def test_truth_is_sampled_alike(monkeypatch):
-    monkeypatch.setattr(_labelling, "_MOST_CHECKS", 60)
+    monkeypatch.setattr(_pipeline, "_MOST_CHECKS", 60)
     truth = pd.Series(np.arange(600) % 3)
     answers = make_crowd(truth, n_workers=8, random_state=0)
     y = CrowdLabels(answers, truth.index, gold=truth[:200], audit=truth[-20:])

@@ -33,10 +33,8 @@ class DaskAnswers(ShardedAnswers):
         """Send each shard the rows in its range, of a pandas or a Dask `table`."""
         whole = table.to_delayed() if is_dask_frame(table) else [delayed(table)]
         tables = DaskShards(whole).lazy(_with_shard, self.bounds)
-        meta = _with_shard(
-            pd.DataFrame(index=self.bounds[:0], columns=table.columns), self.bounds
-        )
-        tables = shuffle(tables, meta, len(self.bounds))
+        empty = pd.DataFrame(index=self.bounds[:0], columns=table.columns)
+        tables = shuffle(tables, _with_shard(empty, self.bounds), len(self.bounds))
         return tables.lazy(_without_shard, table.columns)
 
     def soft_labels(self, probas: Shards) -> Any:
@@ -56,16 +54,12 @@ class DaskAnswers(ShardedAnswers):
         is_sorted = self.bounds.dtype != object
         return tables.to_frame(meta[0], (*self.bounds, *last) if is_sorted else None)
 
-    def tasks(self) -> pd.Index:
-        """Bring the ids of all the tasks here."""
-        first, *others = self.shards.gather(attrgetter("tasks"))
-        return first.append(others)
-
     def collect(self) -> Answers:
         """Bring all the answers here, sorted by task."""
         votes = Votes.join(self.shards.gather(attrgetter("votes")))
+        first, *others = self.shards.gather(attrgetter("tasks"))
         rows = pd.RangeIndex(len(votes))
-        return replace(self.roster, votes=votes, tasks=self.tasks(), rows=rows)
+        return replace(self.meta, votes=votes, tasks=first.append(others), rows=rows)
 
 
 def _with_shard(table: pd.DataFrame, bounds: pd.Index) -> pd.DataFrame:
@@ -109,7 +103,7 @@ class DaskFit:
         # This table is small, so it is made while the cluster is there.
         groups = findings.groups if findings else None
         record = answers.votes().total(record_workers, self._beliefs, findings, checks)
-        self._workers = worker_report(answers.roster, record, groups, checks)
+        self._workers = worker_report(answers.meta, record, groups, checks)
 
     def _is_gone(self) -> bool:
         return any(future.cancelled() for future in futures_of(self.probas.values[0]))
@@ -144,7 +138,7 @@ class DaskFit:
         if self._tasks is None:
             self._tasks = self.tasks().compute()
         if attribute == "labels_":
-            classes = self.answers.roster.classes
+            classes = self.answers.meta.classes
             return self._tasks["label"].to_numpy(dtype=classes.dtype, copy=True)
         if attribute == "tasks_":
             return self._tasks.index.to_numpy(copy=True)

@@ -36,21 +36,21 @@ def encode(frame: Any, classes: np.ndarray | None = None) -> DaskAnswers:
         raise ValueError(SEVERAL_QUESTIONS)
     partitions = DaskShards(frame[COLUMNS].to_delayed()).map(_Partition)
     survey = partitions.total(_Partition.survey)
-    roster = survey.checked_roster()
+    meta = survey.checked_meta()
     if classes is not None:
-        roster = roster.with_classes(classes)
+        meta = meta.with_classes(classes)
 
     partitions = DaskShards(
         [p for p, n in zip(partitions.values, survey.n_tasks, strict=True) if n]
     )
     n_answers = survey.gaps.n_rows - len(survey.gaps.label)
-    bounds = _bounds(partitions, n_answers, len(roster.classes))
+    bounds = _bounds(partitions, n_answers, len(meta.classes))
     if any(task == np.dtype(object) for task, _ in survey.id_types):
         bounds = bounds.astype(object)  # the probes may have missed a type of id
-    meta = _rows(bounds[:0], *np.empty((3, 0), np.int32))
-    tables = partitions.lazy(_Partition.rows, roster, bounds)
-    shards = shuffle(tables, meta, len(bounds)).map(_to_answers, roster)
-    return DaskAnswers(roster, shards, bounds)
+    empty = _rows(bounds[:0], *np.empty((3, 0), np.int32))
+    tables = partitions.lazy(_Partition.rows, meta, bounds)
+    shards = shuffle(tables, empty, len(bounds)).map(_to_answers, meta)
+    return DaskAnswers(meta, shards, bounds)
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ class _Survey(NamedTuple):
     orders: list[tuple[Any, ...] | None]
     id_types: list[tuple[Any, Any]]
 
-    def checked_roster(self) -> Answers:
+    def checked_meta(self) -> Answers:
         """Run the checks, and give placeholder answers with every worker and class."""
         self.gaps.report()
         if self.errors:
@@ -106,11 +106,11 @@ class _Survey(NamedTuple):
         }
         tasks = pd.RangeIndex(max(self.n_tasks))
         try:
-            roster = Answers.encode(pd.DataFrame(table).assign(task=0), tasks)
+            meta = Answers.encode(pd.DataFrame(table).assign(task=0), tasks)
         except ValueError as error:
             error.add_note(_OF_A_PARTITION)
             raise
-        return replace(roster, order=orders[0])
+        return replace(meta, order=orders[0])
 
 
 class _Partition:
@@ -131,9 +131,8 @@ class _Partition:
 
     def survey(self) -> _Survey:
         if (answers := self.answers) is None:
-            return _Survey(
-                self.gaps, self.errors, [0], _Union(pd.Index([])), [], [], []
-            )
+            nobody = _Union(pd.Index([]))
+            return _Survey(self.gaps, self.errors, [0], nobody, [], [], [])
         return _Survey(
             self.gaps,
             self.errors,
@@ -151,12 +150,12 @@ class _Partition:
         tasks = ends.searchsorted(np.arange(0, ends[-1], step), "right")
         return self.answers.tasks.to_flat_index()[tasks]
 
-    def rows(self, roster: Answers, bounds: pd.Index) -> pd.DataFrame:
-        """Give the answers with the `roster`'s numbers, and the shard of each."""
+    def rows(self, meta: Answers, bounds: pd.Index) -> pd.DataFrame:
+        """Give the answers numbered as in `meta`, and the shard of each."""
         assert self.answers is not None
-        answers = self.answers.with_classes(roster.classes)
+        answers = self.answers.with_classes(meta.classes)
         votes, tasks = answers.votes, answers.tasks.to_flat_index().astype(bounds.dtype)
-        worker = roster.workers.get_indexer(answers.workers).astype(np.int32)
+        worker = meta.workers.get_indexer(answers.workers).astype(np.int32)
         shard = shard_of(tasks, bounds)[votes.task]
         return _rows(tasks[votes.task], worker[votes.worker], votes.label, shard)
 
@@ -182,11 +181,11 @@ def _rows(
     )
 
 
-def _to_answers(table: pd.DataFrame, roster: Answers) -> Answers:
+def _to_answers(table: pd.DataFrame, meta: Answers) -> Answers:
     task, tasks = factorize(table["task"])
-    shape = len(tasks), len(roster.workers), len(roster.classes)
+    shape = len(tasks), len(meta.workers), len(meta.classes)
     # Rows arrive in any order. Sorted, they give the same sums after every shuffle.
     cell = np.sort(np.ravel_multi_index((task, table["worker"], table["label"]), shape))
     task, worker, label = (a.astype(np.int32) for a in np.unravel_index(cell, shape))
     votes = Votes(task, worker, label, *shape)
-    return replace(roster, votes=votes, tasks=tasks, rows=pd.RangeIndex(len(votes)))
+    return replace(meta, votes=votes, tasks=tasks, rows=pd.RangeIndex(len(votes)))

@@ -31,7 +31,7 @@ def to_shards(answers: Any, classes: np.ndarray | None = None) -> ShardedAnswers
     else:
         sharded = ShardedAnswers.of(to_answers(answers).with_classes(classes))
     if classes is None:
-        report_missing_marks(answers, sharded.roster.classes)
+        report_missing_marks(answers, sharded.meta.classes)
     return sharded
 
 
@@ -52,8 +52,8 @@ class ShardedResultsMixin(Stored, ReportsMixin):
         for name in (*_PER_TASK, "_dask_fit"):
             self.__dict__.pop(name, None)
         if answers.in_memory:
-            self._answers = answers.roster
-            self.tasks_ = answers.roster.tasks.to_numpy(copy=True)
+            self._answers = answers.meta
+            self.tasks_ = answers.meta.tasks.to_numpy(copy=True)
             self.probas_ = answers.soft_labels(probas)
             self.labels_ = answers.hard_labels(probas)
             self._beliefs = answers.soft_labels(beliefs) if beliefs else None
@@ -89,4 +89,4 @@ class ShardedResultsMixin(Stored, ReportsMixin):
     @property
     def _workers(self) -> pd.Index:
         fit = self._dask_fit
-        return (fit.answers.roster if fit else self._answers).workers
+        return (fit.answers.meta if fit else self._answers).workers

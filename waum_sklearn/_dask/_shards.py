@@ -62,10 +62,10 @@ class DaskShards(Shards):
         self, function: Callable[..., Any], args: tuple[Any, ...]
     ) -> list[Delayed]:
         name, call = f"{funcname(function).strip('_<>')}-{uuid4().hex}", delayed(_call)
-        in_graph = tuple(map(_in_graph, args))
+        function, args = _in_graph(function), tuple(map(_in_graph, args))
         return [
             call(function, *own, dask_key_name=(name, k))
-            for k, own in enumerate(self._arguments(in_graph))
+            for k, own in enumerate(self._arguments(args))
         ]
 
 
@@ -82,7 +82,7 @@ class _Opaque:
 
 
 def _in_graph(value: Any) -> Any:
-    """Put an argument into the graph once, however many calls take it."""
+    """Put a method or an argument into the graph once, however many calls take it."""
     if isinstance(value, DaskShards):
         return value
     if isinstance(value, Shards):
@@ -91,7 +91,7 @@ def _in_graph(value: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *args: Any) -> _Opaque:
-    return _Opaque(function(*map(_unwrap, args)))
+    return _Opaque(_unwrap(function)(*map(_unwrap, args)))
 
 
 def _unwrap(value: Any) -> Any:

@@ -78,7 +78,8 @@ def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
             _check_positions(X.shape[0], named, table)
             answers = Answers.encode(table, pd.RangeIndex(X.shape[0]))
         else:
-            answers = _by_index(ids, table)
+            check_task_ids(ids, "the index of X")
+            answers = Answers.encode(table, ids)
         if ids is None or (ids.name is None and ids.equals(pd.RangeIndex(len(ids)))):
             _warn_if_unrelated(X, answers)
     else:
@@ -113,11 +114,6 @@ def row_ids(X: Any) -> pd.Index:
         return to_index(X.index)
     X = next(iter(X.values())) if isinstance(X, Mapping) else X
     return pd.RangeIndex(X.shape[0] if hasattr(X, "shape") else len(X))
-
-
-def _by_index(index: pd.Index, table: pd.DataFrame) -> Answers:
-    check_task_ids(index, "the index of X")
-    return Answers.encode(table, index)
 
 
 def _check_positions(n_rows: int, task_ids: pd.Series, table: pd.DataFrame) -> None:
@@ -260,9 +256,9 @@ def _can_tell(votes: Votes) -> bool:
 def _look_unrelated(X: Features, votes: Votes) -> bool:
     """Tell whether the other tasks' votes predict a held-out task's only by chance.
 
-    Two predictors get a try, a linear one and nearest neighbours, so that neither
-    many dimensions nor a curved boundary raises a false alarm. With too few tasks
-    to tell, the answer is no.
+    This is a Mantel test of the votes' similarity against two similarities of the
+    features, inner products and nearest neighbours, so that neither many dimensions
+    nor a curved boundary raises a false alarm. With too few tasks, the answer is no.
     """
     if not _can_tell(votes):
         return False
@@ -310,7 +306,7 @@ def _centred(similarity: np.ndarray) -> np.ndarray:
 
 
 def _z_score(a: np.ndarray, b: np.ndarray) -> float:
-    """Give the match of two centred similarities, in deviations under shuffling."""
+    """Standardise the inner product of two centred similarities under permutation."""
     n = len(a)
     variance = 2 * np.vdot(a, a) * np.vdot(b, b) / (n * (n - 3))
     return float(np.vdot(a, b) / np.sqrt(variance)) if variance > 0 else 0.0

@@ -54,12 +54,9 @@ class Answers:
         else:
             task = _locate(table["task"], tasks)
         votes = Votes(task, worker, label, len(tasks), len(workers), len(classes))
-        dtype = table["label"].dtype
-        order = (
-            tuple(dtype.categories.tolist())
-            if getattr(dtype, "ordered", False)
-            else None
-        )
+        dtype, order = table["label"].dtype, None
+        if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
+            order = tuple(dtype.categories.tolist())
         return cls(votes, tasks, workers, _to_numpy(classes), table.index, order)
 
     def take(self, tasks: np.ndarray) -> "Answers":
@@ -67,23 +64,17 @@ class Answers:
         answers, place = AnswersByTask(self.votes).find(tasks)
         as_given = np.argsort(answers, kind="stable")
         answers = answers[as_given]
-        return self._select(tasks, answers, place[as_given], self.rows[answers])
+        votes = self.votes.take(answers, place[as_given], tasks)
+        rows = self.rows[answers]
+        return replace(self, votes=votes, tasks=self.tasks[tasks], rows=rows)
 
     def where(self, mask: np.ndarray) -> "Answers":
         """Select tasks by a mask, and number the rows anew, which takes no memory."""
         if mask.all():
             return self
-        answers = mask[self.votes.task]
-        place = (mask.cumsum(dtype=np.int32) - 1)[self.votes.task[answers]]
-        return self._select(
-            np.flatnonzero(mask), answers, place, pd.RangeIndex(len(place))
-        )
-
-    def _select(
-        self, tasks: np.ndarray, answers: np.ndarray, place: np.ndarray, rows: pd.Index
-    ) -> "Answers":
-        votes = self.votes.take(answers, place, tasks)
-        return replace(self, votes=votes, tasks=self.tasks[tasks], rows=rows)
+        votes = self.votes.of_tasks(np.flatnonzero(mask))
+        rows = pd.RangeIndex(len(votes))
+        return replace(self, votes=votes, tasks=self.tasks[mask], rows=rows)
 
     def without_truth(self, tasks: np.ndarray) -> "Answers":
         """Forget the true labels of some tasks, given by position."""

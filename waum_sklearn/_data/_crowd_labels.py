@@ -75,10 +75,8 @@ class CrowdLabels(Stored):
     def __init__(
         self, answers: Any, tasks: Any, gold: Any = None, audit: Any = None
     ) -> None:
-        is_ordered = is_list_like(tasks, allow_sets=False) or isinstance(
-            tasks, KeysView
-        )
-        if not is_ordered or getattr(tasks, "ndim", 1) != 1:
+        is_list = is_list_like(tasks, allow_sets=False) or isinstance(tasks, KeysView)
+        if not is_list or getattr(tasks, "ndim", 1) != 1:
             raise ValueError(
                 "tasks must list the task id of each row of X, in order, as X.index "
                 f"does. Got a {type(tasks).__name__}."
@@ -94,7 +92,7 @@ class CrowdLabels(Stored):
             return
         encoded = Answers.encode(to_frame(with_integer_keys(answers, tasks)), tasks)
         report_missing_marks(answers, encoded.classes)
-        self._answers = with_truth(ShardedAnswers.of(encoded), gold, audit).roster
+        self._answers = with_truth(ShardedAnswers.of(encoded), gold, audit).meta
         if has_questions:
             asked = answers.groupby("task", observed=True)["question"].first()
             self._asked = asked.reindex(tasks).to_numpy()
@@ -188,9 +186,8 @@ class CrowdLabels(Stored):
     def _known(self, name: str) -> pd.Series:
         def known(answers: Answers) -> pd.Series:
             votes = answers.votes
-            rows = np.flatnonzero(
-                votes.is_gold & (votes.is_audited == (name == "audit"))
-            )
+            is_audit = name == "audit"
+            rows = np.flatnonzero(votes.is_gold & (votes.is_audited == is_audit))
             labels = answers.classes[rows if votes.gold is None else votes.gold[rows]]
             return pd.Series(labels, answers.tasks[rows], name=name)
 
@@ -228,9 +225,8 @@ class CrowdLabels(Stored):
         taken = self._answers.take(positions)
         if isinstance(taken, Answers):
             taken = taken.without_idle_workers()
-        return self.__of__(
-            taken, None if self._asked is None else self._asked[positions]
-        )
+        asked = None if self._asked is None else self._asked[positions]
+        return self.__of__(taken, asked)
 
     @classmethod
     def __of__(
@@ -309,7 +305,7 @@ def _report_id_columns(table: pd.DataFrame) -> None:
 def _refuse_samplers() -> None:
     """Stop a sampler from passing on the majority vote as if it were the answers.
 
-    What comes out of one cannot be told from plain labels, so this looks at who asks.
+    A sampler's output cannot be told from plain labels, so this inspects the caller.
     """
     frame, callers = inspect.currentframe(), (__name__, "numpy.", "sklearn.")
     while frame and frame.f_globals.get("__name__", "").startswith(callers):

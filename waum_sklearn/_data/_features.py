@@ -151,7 +151,7 @@ class Fingerprint:
 
     @classmethod
     def take(cls, X: Features, scaling: Scaling) -> "Fingerprint":
-        """Project the rows on a fixed direction, in units of each column's slack."""
+        """Project the rows on a fixed direction, scaled by each column's tolerance."""
         spread = divide(np.ones(n_values(X)), scaling.factor)
         eps = max(float(np.finfo(X.dtype).eps) if X.dtype.kind == "f" else 0, 1e-12)
         slack = _ROUNDING * spread + 4 * eps * (np.abs(scaling.mean) + spread)

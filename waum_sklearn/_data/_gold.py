@@ -32,7 +32,7 @@ def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers
     for source, labels in given.items():
         if labels.empty:
             continue
-        classes = answers.roster.classes
+        classes = answers.meta.classes
         if len(new := new_classes(labels, classes, source)):
             classes = sorted_classes([*classes.tolist(), *new.tolist()])
         is_found = answers.shards.total(_has_tasks, labels.index)
@@ -43,8 +43,8 @@ def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers
                 + type_hint(absent, answers.shards.gather(_first_tasks)[0])
             )
         shards = answers.shards.map(_mark, labels, classes, source == "audit")
-        roster = shards.collect()[0] if answers.in_memory else answers.roster
-        answers = replace(answers, roster=roster.with_classes(classes), shards=shards)
+        meta = shards.collect()[0] if answers.in_memory else answers.meta
+        answers = replace(answers, meta=meta.with_classes(classes), shards=shards)
     return answers
 
 
@@ -156,8 +156,10 @@ def _plain(name: Any) -> str:
     return re.sub(r"\.0*\Z", "", "".join(text.split()))
 
 
-def match_proba(proba: Any, answers: ShardedAnswers) -> Shards:
+def match_proba(proba: Any, answers: ShardedAnswers) -> Shards | None:
     """Give `proba` as each shard's tasks x classes, or refuse to guess its order."""
+    if proba is None:
+        return None
     if not (isinstance(proba, pd.DataFrame) or is_dask_frame(proba)):
         raise ValueError(
             f"proba is a {type(proba).__name__}, which names no tasks or classes. Pass "
@@ -165,7 +167,7 @@ def match_proba(proba: Any, answers: ShardedAnswers) -> Shards:
         )
     values = answers.shards.map(_matched, answers.beside(proba))
     total, n_tasks = values.total(lambda shard: (shard.sum(axis=0), len(shard)))
-    # The misses of a model that claims certainty would pass for the crowd's errors.
+    # Where a model gives a class exactly 0, its own errors would pass for the crowd's.
     return values.map(np.maximum, 1e-3 * (total / n_tasks))
 
 

@@ -70,7 +70,7 @@ class Questions:
 
         def fix(question: Hashable) -> Answers:
             sharded = ShardedAnswers.of(answers[question])
-            return with_truth(sharded, gold.get(question), audit.get(question)).roster
+            return with_truth(sharded, gold.get(question), audit.get(question)).meta
 
         return replace(self, answers=list(each_question(fix, answers).values()))
 

@@ -43,22 +43,26 @@ class Shards:
         """Bring the values themselves here."""
         return list(self.values)
 
-    def offsets(self, size: Callable[[Any], int]) -> "Shards":
+    def offsets(self, size: Callable[[Any], int] = len) -> "Shards":
         """Give each shard the total `size` of those before it."""
         return Shards(np.cumsum([0, *self.gather(size)])[:-1].tolist())
 
-    def rows(self, positions: np.ndarray) -> np.ndarray:
+    def rows(self, tasks: np.ndarray) -> np.ndarray:
         """Bring here some rows of arrays, by their sorted positions in the whole."""
-        return np.concatenate(self.gather(_own_rows, self.offsets(len), positions))
+
+        def select(values: np.ndarray, first: int) -> np.ndarray:
+            return values[_within(tasks, first, len(values))]
+
+        return np.concatenate(self.gather(select, self.offsets()))
 
     def _arguments(self, args: tuple[Any, ...]) -> Iterator[list[Any]]:
         for k, value in enumerate(self.values):
             yield [value, *(a.values[k] if isinstance(a, Shards) else a for a in args)]
 
 
-def _own_rows(values: np.ndarray, first: int, positions: np.ndarray) -> np.ndarray:
-    own = positions - first
-    return values[own[(own >= 0) & (own < len(values))]]
+def _within(tasks: np.ndarray, first: int, n_tasks: int) -> np.ndarray:
+    """Give the positions in one shard of those `tasks` that it has."""
+    return tasks[(tasks >= first) & (tasks < first + n_tasks)] - first
 
 
 def add_up(*terms: Any) -> Any:
@@ -69,31 +73,38 @@ def add_up(*terms: Any) -> Any:
     return getattr(terms[0], "_make", tuple)(sums)
 
 
-def draw_tasks(masks: Shards, about: int) -> Shards:
+def draw_tasks(masks: Shards, about: float = np.inf) -> np.ndarray:
     """Give the positions of some marked tasks, the same however they are sharded."""
     share = about / max(1, masks.total(np.count_nonzero))
-    return masks.map(_spread_over, masks.offsets(np.count_nonzero), share)
+
+    def draw(mask: np.ndarray, first: int, n_before: int) -> np.ndarray:
+        tasks = first + np.flatnonzero(mask)
+        # Multiples of the golden ratio fall evenly, whatever period the tasks have.
+        return tasks[(n_before + np.arange(len(tasks))) * (5**0.5 - 1) / 2 % 1 < share]
+
+    offsets = masks.offsets(), masks.offsets(np.count_nonzero)
+    return np.concatenate(masks.gather(draw, *offsets))
 
 
-def _spread_over(mask: np.ndarray, first: int, share: float) -> np.ndarray:
-    tasks = np.flatnonzero(mask)
-    # Multiples of the golden ratio fall evenly, whatever period the tasks have.
-    return tasks[(first + np.arange(len(tasks))) * (5**0.5 - 1) / 2 % 1 < share]
+def gather_votes(votes: Shards, tasks: np.ndarray) -> Votes:
+    """Bring here the votes on some tasks, by their sorted positions in the whole."""
 
+    def select(shard: Votes, first: int) -> Votes:
+        return shard.of_tasks(_within(tasks, first, shard.n_tasks))
 
-def gather_votes(votes: Shards, tasks: Shards) -> Votes:
-    """Bring together the votes on some `tasks` of each shard, given by position."""
-    return Votes.join(votes.gather(Votes.of_tasks, tasks))
+    return Votes.join(votes.gather(select, votes.offsets(attrgetter("n_tasks"))))
 
 
 @dataclass(frozen=True, eq=False)
 class ShardedAnswers:
-    """Answers, whose results per task go where they came from: here, to memory."""
+    """Answers in shards. Results per task go where the answers were: here, memory."""
 
     in_memory: ClassVar[bool] = True
 
-    roster: Answers  # has every worker and class; its own answers may be placeholders
-    shards: Shards  # of `Answers`, which all have the roster's workers and classes
+    # As in Dask, this tells what the shards hold: all their workers and classes. In
+    # memory, it is the one shard itself.
+    meta: Answers
+    shards: Shards  # of `Answers`
 
     @classmethod
     def of(cls, answers: Answers) -> "ShardedAnswers":
@@ -115,4 +126,4 @@ class ShardedAnswers:
 
     def hard_labels(self, probas: Shards) -> Any:
         """Give the most probable classes in the form that the user expects."""
-        return self.roster.classes[self.soft_labels(probas).argmax(axis=1)]
+        return self.meta.classes[self.soft_labels(probas).argmax(axis=1)]

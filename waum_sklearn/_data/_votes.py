@@ -64,11 +64,6 @@ class Votes:
         """Whether each task has an answer or a known class."""
         return (self.n_answers > 0) | self.is_gold
 
-    @property
-    def is_lone(self) -> np.ndarray:
-        """Whether each task rests on one answer, which nothing can contradict."""
-        return (self.n_answers == 1) & ~self.is_gold
-
     def fix_gold(self, probas: np.ndarray) -> np.ndarray:
         """Overwrite with their known class the gold rows of `probas`."""
         if self.gold is not None:
@@ -95,7 +90,7 @@ class Votes:
         """Select distinct `tasks` by position, with their answers."""
         place = np.full(self.n_tasks, -1, dtype=np.int32)
         place[tasks] = np.arange(len(tasks))
-        answers = np.flatnonzero(place[self.task] >= 0)
+        answers = place[self.task] >= 0
         return self.take(answers, place[self.task[answers]], tasks)
 
     def sum_by_worker(self, values: np.ndarray) -> np.ndarray:

@@ -1,7 +1,7 @@
-"""What the estimators that need only answers have in common."""
+"""The interface of the label models, and what their estimators have in common."""
 
 from collections.abc import Hashable
-from typing import Any, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -12,38 +12,140 @@ from .._dask._mixin import ShardedResultsMixin, to_shards
 from .._data._answers import Answers
 from .._data._gold import match_proba, with_truth
 from .._data._shards import ShardedAnswers, Shards
+from .._data._votes import Votes
 from .._reports._diagnostics import Checks
-from .._reports._summary import FitSummary
+from .._reports._summary import Findings, FitSummary
 from .._utils._messages import some, warn
-from ._em import LabelMethod, LabelModel
+
+
+class LabelModel(Protocol):
+    """A fitted model of how the workers answer. It holds no answer."""
+
+    def predict(
+        self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Give the soft labels of answers whose worker `j` is the fitted `worker[j]`.
+
+        Worker -1 is an average one. `proba` is what the features say of each task.
+        """
+
+    def confusion(self, worker: int) -> np.ndarray:
+        """Give one worker's matrix, true x given."""
+
+    def findings(self) -> Findings | None:
+        """Give what the reports show beside the soft labels."""
+
+    @property
+    def feature_weight(self) -> float:
+        """The exponent on `proba`; 0 if it is ignored."""
+
+
+class Labelling(NamedTuple):
+    """A fitted model, with its results."""
+
+    model: LabelModel
+    probas: Shards
+    n_iter: int
+    checks: Checks | None = None
+    beliefs: Shards | None = None  # the posteriors, if `probas` are something else
+
+
+class LabelMethod(Protocol):
+    """An estimator's checked parameters, which may be fitted any number of times."""
+
+    def fit(
+        self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
+    ) -> Labelling:
+        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
+
+    def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
+        """Give the soft labels from which a model of the features learns best."""
+
+    def gains_from_rounds(self, fit: Labelling) -> bool:
+        """Tell whether that model would learn more from this fit than from the last."""
 
 
 class LabelEstimator(ShardedResultsMixin, BaseEstimator):
     """Holds a fitted `LabelModel`, with its results under the user's own ids."""
 
-    def _keep(
-        self,
-        answers: ShardedAnswers,
-        model: LabelModel,
-        probas: Shards,
-        checks: Checks | None = None,
-        beliefs: Shards | None = None,
-    ) -> None:
+    _saw_proba = False
+
+    def _keep(self, answers: ShardedAnswers, fit: Labelling) -> None:
         """Replace the last fit, once a cluster has no more work in which to fail."""
-        warn_of_collapse(answers, beliefs or probas)
-        self._model, self._checks = model, checks
-        self.workers_ = answers.roster.workers.to_numpy(copy=True)
-        self.classes_ = answers.roster.classes.copy()
-        self._keep_results(answers, probas, beliefs, model.findings(), checks)
+        _warn_of_collapse(answers, fit.beliefs or fit.probas)
+        self._model, self._checks, self.n_iter_ = fit.model, fit.checks, fit.n_iter
+        self.workers_ = answers.meta.workers.to_numpy(copy=True)
+        self.classes_ = answers.meta.classes.copy()
+        findings = fit.model.findings()
+        self._keep_results(answers, fit.probas, fit.beliefs, findings, fit.checks)
 
-    def _later_batch(self, answers: Any) -> ShardedAnswers:
+    def fit_predict(self, answers: Any, *args: Any, **params: Any) -> Any:
+        """Fit, and give the hard labels.
+
+        Parameters
+        ----------
+        answers, *args, **params
+            As in `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
+            indexed by task.
+        """
+        self.fit(answers, *args, **params)
+        return self._fitted_labels()
+
+    def predict_proba(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
+        """Give the soft labels of a later batch, with the fitted workers.
+
+        Parameters
+        ----------
+        answers : DataFrame, tuple, dict or CrowdLabels
+            As in `fit`. An unknown worker counts as an average one, with a warning.
+        proba : DataFrame, default=None
+            If `fit` received a model's probabilities, that model's for these tasks.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks, n_classes)
+            One row per task: by sorted id for a long table, in its own order for a
+            `CrowdLabels`. A Dask DataFrame gives a Dask DataFrame, indexed by task,
+            with a column per class.
+        """
+        batch, probas = self._predict(answers, proba)
+        return batch.soft_labels(probas)
+
+    def predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
+        """Give the hard labels of a later batch, with the fitted workers.
+
+        Parameters
+        ----------
+        answers, proba
+            As in `predict_proba`.
+
+        Returns
+        -------
+        ndarray of shape (n_tasks,)
+            The most probable classes; on a tie, the first in `classes_`. A Dask
+            DataFrame gives a Dask Series, indexed by task.
+        """
+        batch, probas = self._predict(answers, proba)
+        return batch.hard_labels(probas)
+
+    def _predict(self, answers: Any, proba: Any) -> tuple[ShardedAnswers, Shards]:
         check_is_fitted(self)
-        return to_shards(answers, self.classes_)
-
-    def _posteriors(self, batch: ShardedAnswers, proba: Shards | None = None) -> Shards:
-        """Apply the fitted workers to a later batch."""
-        fitted_worker = batch.roster.find_workers(self._workers)
-        return batch.shards.map(_predict, self._model, fitted_worker, proba)
+        if proba is not None and not self._saw_proba:
+            raise ValueError(
+                "fit received no proba, so what it is worth is unknown. Leave it out "
+                "here, or fit a Consensus with that model's out-of-fold probabilities."
+            )
+        batch = to_shards(answers, self.classes_)
+        proba, worker = (
+            match_proba(proba, batch),
+            batch.meta.find_workers(self._workers),
+        )
+        return batch, batch.shards.map(self._model.predict, worker, proba)
 
     def confusion_matrix(self, worker: Hashable) -> np.ndarray:
         """Give one worker's confusion matrix.
@@ -85,14 +187,11 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
 
 
 class FeatureLabelEstimator(LabelEstimator):
-    """A label estimator that also hears a model of the features, and true labels."""
+    """A label estimator that also learns from a model of the features, and truth."""
 
     def __settings__(self, answers: ShardedAnswers) -> LabelMethod:
         """Check the parameters, and apply them to the `answers`."""
         raise NotImplementedError
-
-    def _set_attributes(self, settings: Any) -> None:
-        """Show, after a fit, what the `settings` made of the parameters."""
 
     def fit(
         self,
@@ -124,16 +223,13 @@ class FeatureLabelEstimator(LabelEstimator):
             The fitted estimator.
         """
         answers = with_truth(to_shards(answers), gold, audit)
-        answers.roster.require_fittable()
-        settings = self.__settings__(answers)
-        matched = None if proba is None else match_proba(proba, answers)
-        model, probas, checks, n_iter, beliefs = settings.fit(answers, matched)
-        self._keep(answers, model, probas, checks, beliefs)
-        self._saw_proba, self.n_iter_ = proba is not None, n_iter
-        self._set_attributes(settings)
-        for warning in model.findings().warnings:
+        answers.meta.require_fittable()
+        fit = self.__settings__(answers).fit(answers, match_proba(proba, answers))
+        self._keep(answers, fit)
+        self._saw_proba, findings = proba is not None, fit.model.findings()
+        for warning in findings.warnings if findings else ():
             warn(warning)
-        if proba is not None and model.feature_weight == 0:
+        if proba is not None and fit.model.feature_weight == 0:
             warn(
                 "proba carries no signal about the answers beyond their own labels, so "
                 "the labels come from the answers alone. Check that its index and "
@@ -141,86 +237,18 @@ class FeatureLabelEstimator(LabelEstimator):
             )
         return self
 
-    def fit_predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Fit, and give the hard labels.
 
-        Parameters
-        ----------
-        answers, proba
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
-            indexed by task.
-        """
-        self.fit(answers, proba)
-        return self._fitted_labels()
-
-    def predict_proba(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Give the soft labels of a later batch, with the fitted workers.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            As in `fit`. An unknown worker counts as an average one, with a warning.
-        proba : DataFrame, default=None
-            The probabilities of these tasks, from the model that `fit` heard.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks, n_classes)
-            One row per task: by sorted id for a long table, in its own order for a
-            `CrowdLabels`. A Dask DataFrame gives a Dask DataFrame, indexed by task,
-            with a column per class.
-        """
-        batch = self._later_batch(answers)
-        return batch.soft_labels(self._posteriors(batch, self._match(proba, batch)))
-
-    def predict(self, answers: Any, proba: pd.DataFrame | None = None) -> Any:
-        """Give the hard labels of a later batch, with the fitted workers.
-
-        Parameters
-        ----------
-        answers, proba
-            As in `predict_proba`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The most probable classes; on a tie, the first in `classes_`. A Dask
-            DataFrame gives a Dask Series, indexed by task.
-        """
-        batch = self._later_batch(answers)
-        return batch.hard_labels(self._posteriors(batch, self._match(proba, batch)))
-
-    def _match(self, proba: Any, batch: ShardedAnswers) -> Shards | None:
-        if proba is None:
-            return None
-        if not self._saw_proba:
-            raise ValueError(
-                "fit received no proba, so what it is worth is unknown. Fit with the "
-                "same model's out-of-fold probabilities, or leave it out here."
-            )
-        return match_proba(proba, batch)
-
-
-def _predict(answers: Answers, model: LabelModel, *args: Any) -> np.ndarray:
-    return model.predict(answers, *args)
-
-
-def warn_of_collapse(answers: ShardedAnswers, probas: Shards) -> None:
+def _warn_of_collapse(answers: ShardedAnswers, probas: Shards) -> None:
     """Warn when the vote has several classes, and the labels only one."""
     n_tasks = answers.shards.total(_count_labels, probas)
     if len(labels := np.flatnonzero(n_tasks)) > 1 or n_tasks.sum() < 10:
         return
     if np.count_nonzero(answers.shards.total(_count_labels, None)) > 1:
         warn(
-            f"Every task got the label {some(answers.roster.classes[labels])}, though "
+            f"Every task got the label {some(answers.meta.classes[labels])}, though "
             "other classes win some votes: the workers agree too little to show that "
-            "those are more than errors. Add answers, or gold for some tasks of each "
-            "class."
+            "those are more than errors. Add answers, or true labels for a random "
+            "sample of the tasks."
         )
 
 

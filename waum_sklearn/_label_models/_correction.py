@@ -1,8 +1,8 @@
 """Learn from true labels how a label model errs.
 
-The corrected log posterior is the label model's, plus terms that are linear in what it
-saw. Ridge penalties pull them all to zero, and cross-validation averages over
-penalties, so a little truth changes little.
+The corrected log posterior is the label model's, plus terms that are linear in its
+inputs. Ridge penalties pull them all to zero, and cross-validation averages over
+penalties, so a few true labels change little.
 """
 
 from dataclasses import dataclass, replace
@@ -37,8 +37,8 @@ _SHARPNESS = 0.5  # a prior's weight is its held-out likelihood to this power
 _HEAD_START = 4.0  # in log likelihood, for making no correction
 
 
-class Seen(NamedTuple):
-    """What a label model saw of some tasks, and what it concluded."""
+class Covariates(NamedTuple):
+    """A label model's inputs for some tasks, and its posteriors."""
 
     votes: Votes
     weight: np.ndarray  # of each answer
@@ -46,12 +46,12 @@ class Seen(NamedTuple):
     posterior: np.ndarray
     lift: np.ndarray | None  # a model's probabilities over their mean
 
-    def of_tasks(self, tasks: np.ndarray) -> "Seen":
+    def of_tasks(self, tasks: np.ndarray) -> "Covariates":
         """Select some tasks, by their positions in rising order."""
         weight = self.weight[np.isin(self.votes.task, tasks)]
         lift = None if self.lift is None else self.lift[tasks]
         votes = self.votes.of_tasks(tasks)
-        return Seen(votes, weight, self.worker, self.posterior[tasks], lift)
+        return Covariates(votes, weight, self.worker, self.posterior[tasks], lift)
 
 
 @stored_as("correction")
@@ -63,18 +63,18 @@ class Correction:
     slot: np.ndarray  # each worker's place among those with terms of their own, or -1
     weights: np.ndarray
 
-    def apply(self, seen: Seen) -> np.ndarray:
+    def apply(self, inputs: Covariates) -> np.ndarray:
         """Give the corrected posteriors."""
-        return softmax_in_place(_Design.of(seen, self).logits(self.weights))
+        return softmax_in_place(_Design.of(inputs, self).logits(self.weights))
 
 
 def fit_correction(
-    seen: Seen, truth: np.ndarray, levels: np.ndarray | None
+    inputs: Covariates, truth: np.ndarray, levels: np.ndarray | None
 ) -> tuple[Correction, np.ndarray]:
     """Learn `truth`, tasks x classes. Also predict each task from the other folds."""
     n_tasks, n_classes = truth.shape
-    blank = Correction(_basis(n_classes, levels), _slots(seen), np.empty(0))
-    design = _Design.of(seen, blank)
+    blank = Correction(_basis(n_classes, levels), _slots(inputs), np.empty(0))
+    design = _Design.of(inputs, blank)
     fold = np.random.default_rng(0).permutation(n_tasks) % _N_FOLDS
     scales = [design.scale(*prior) for prior in _PRIORS]
     # With many classes or no busy worker, some priors are the same.
@@ -90,7 +90,7 @@ def fit_correction(
     total = scores.sum(axis=1)
     total[0] += _HEAD_START
     correction = replace(blank, weights=special.softmax(_SHARPNESS * total) @ weights)
-    # Nor does a task help to choose the priors by which it is predicted.
+    # A held-out prediction also averages the priors without its own task's score.
     shares = special.softmax(_SHARPNESS * (total[:, None] - scores), axis=0)
     return correction, softmax_in_place(np.einsum("pt,ptk->tk", shares, held_out))
 
@@ -105,8 +105,8 @@ def _basis(n_classes: int, levels: np.ndarray | None) -> np.ndarray:
     return (shapes * np.sqrt(variance))[:, -_MOST_SHAPES:]
 
 
-def _slots(seen: Seen) -> np.ndarray:
-    n_answers = seen.votes.sum_by_worker(seen.weight)
+def _slots(inputs: Covariates) -> np.ndarray:
+    n_answers = inputs.votes.sum_by_worker(inputs.weight)
     busiest = np.argsort(-n_answers, kind="stable")[:_MOST_WORKERS]
     busiest = busiest[n_answers[busiest] >= _FEWEST_ANSWERS]
     slot = np.full(len(n_answers) + 1, -1)
@@ -124,25 +124,25 @@ class _Design:
     answers: sparse.csr_array  # tasks x (slot, label)
 
     @classmethod
-    def of(cls, seen: Seen, correction: Correction) -> "_Design":
-        votes, basis = seen.votes, correction.basis
-        n = votes.sum_by_task(seen.weight)
-        shares = divide(votes.tally(seen.weight), n[:, None])
-        lift = np.ones_like(shares) if seen.lift is None else seen.lift
+    def of(cls, inputs: Covariates, correction: Correction) -> "_Design":
+        votes, basis = inputs.votes, correction.basis
+        n = votes.sum_by_task(inputs.weight)
+        shares = divide(votes.tally(inputs.weight), n[:, None])
+        lift = np.ones_like(shares) if inputs.lift is None else inputs.lift
         # The factors put all inputs on the scale of a log posterior.
         scores = np.array(
-            [np.log(seen.posterior + _FLOOR), 3 * shares, np.log(lift + 0.01)]
+            [np.log(inputs.posterior + _FLOOR), 3 * shares, np.log(lift + 0.01)]
         )
-        favoured = lift / lift.sum(axis=1, keepdims=True) * (seen.lift is not None)
+        favoured = lift / lift.sum(axis=1, keepdims=True) * (inputs.lift is not None)
         summary = np.hstack(
             [np.full((len(n), 1), 1.5)]
-            + [p @ basis for p in (seen.posterior, shares, favoured)]
+            + [p @ basis for p in (inputs.posterior, shares, favoured)]
         )
-        slot = correction.slot[seen.worker][votes.worker]
+        slot = correction.slot[inputs.worker][votes.worker]
         has = slot >= 0
         cells = votes.task[has], (slot * np.int64(votes.n_classes) + votes.label)[has]
         shape = len(n), (correction.slot.max() + 1) * votes.n_classes
-        size = (seen.weight / np.sqrt(n.clip(min=1))[votes.task])[has]
+        size = (inputs.weight / np.sqrt(n.clip(min=1))[votes.task])[has]
         return cls(basis, scores, summary, sparse.csr_array((size, cells), shape))
 
     def take(self, tasks: np.ndarray) -> "_Design":

@@ -14,7 +14,7 @@ from .._reports._summary import FitSummary
 from .._storage._format import public
 from .._utils._messages import warn
 from .._utils._parameters import COUNT, NON_NEGATIVE
-from ._base import LabelEstimator
+from ._base import LabelEstimator, Labelling
 from ._consensus._estimator import Consensus
 from ._dawid_skene_em import DawidSkeneModel, fit_dawid_skene
 
@@ -42,7 +42,7 @@ class DawidSkene(LabelEstimator):
         The number of pseudo-counts added to each row of each matrix. They are
         right as often as the worker is overall, and wrong in the way the whole
         crowd is. 0 gives the textbook estimator, in which a row with no mass is
-        all zeros.
+        all zeros. Later answers that then rule out every class give their vote shares.
 
     Attributes
     ----------
@@ -102,15 +102,14 @@ class DawidSkene(LabelEstimator):
         COUNT.check(max_iter=self.max_iter)
         NON_NEGATIVE.check(tol=self.tol, smoothing=self.smoothing)
         answers = to_shards(answers)
-        answers.roster.require_fittable()
+        answers.meta.require_fittable()
 
-        model, probas, n_iter, converged = fit_dawid_skene(
+        run = fit_dawid_skene(
             answers.votes(), float(self.smoothing), self.max_iter, self.tol
         )
-        self._keep(answers, model, probas)
-        self.n_iter_, self.converged_ = n_iter, converged
-        self.class_prior_ = model.class_prior
-        self._is_corrected = True  # whether true labels teach the reports
+        self._keep(answers, Labelling(run.model, run.posteriors, run.n_iter))
+        self.class_prior_, self.converged_ = run.model.class_prior, run.converged
+        self._is_corrected = True  # False in a pickle whose reports predate that
         if not self.converged_:
             warn(
                 f"Dawid-Skene did not converge in {self.max_iter} iterations, so the "
@@ -120,66 +119,13 @@ class DawidSkene(LabelEstimator):
             )
         return self
 
-    def fit_predict(self, answers: Any) -> Any:
-        """Fit, and give the hard labels.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            As in `fit`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The labels, in the order of `tasks_`. A Dask DataFrame gives a Dask Series,
-            indexed by task.
-        """
-        self.fit(answers)
-        return self._fitted_labels()
-
-    def predict(self, answers: Any) -> Any:
-        """Give the hard labels of a later batch, with the fitted workers.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            As in `predict_proba`.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks,)
-            The most probable classes; on a tie, the first in `classes_`. A Dask
-            DataFrame gives a Dask Series, indexed by task.
-        """
-        batch = self._later_batch(answers)
-        return batch.hard_labels(self._posteriors(batch))
-
-    def predict_proba(self, answers: Any) -> Any:
-        """Give the posteriors of any tasks from their answers and the fitted workers.
-
-        Parameters
-        ----------
-        answers : DataFrame, tuple, dict or CrowdLabels
-            As in `fit`. An unknown worker counts as an average one, with a warning.
-
-        Returns
-        -------
-        ndarray of shape (n_tasks, n_classes)
-            One row per task: by sorted id for a long table, in its own order for a
-            `CrowdLabels`. Answers that rule out every class, which takes
-            ``smoothing=0``, give their vote shares. A Dask DataFrame gives a Dask
-            DataFrame, indexed by task, with a column per class.
-        """
-        batch = self._later_batch(answers)
-        return batch.soft_labels(self._posteriors(batch))
-
     def __fit_summary__(self) -> FitSummary:
         summary, answers = super().__fit_summary__(), self._answers
         if not (self._is_corrected and answers.votes.is_gold.any()):
             return summary
         # Only the reports need the correction, and WAUM's own fits ask for none.
         crowd = ShardedAnswers.of(answers)
-        _, beliefs, checks, *_ = Consensus().__settings__(crowd).fit(crowd)
+        _, beliefs, _, checks, _ = Consensus().__settings__(crowd).fit(crowd)
         if checks is None:
             return summary
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

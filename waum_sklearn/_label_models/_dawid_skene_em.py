@@ -1,9 +1,7 @@
 """The model of Dawid and Skene, and its steps of EM."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 
@@ -12,11 +10,11 @@ from .._data._counts import Counts, Pairs
 from .._data._shards import Shards
 from .._data._votes import Votes
 from .._storage._format import stored_as
-from .._utils._arrays import divide, row_blocks, softmax_in_place
-from ._em import Run, distance, run_em
+from .._utils._arrays import divide, keep_among, row_blocks, softmax_in_place
+from ._em import Run, run_em
 
-_SEEN = 5
-_NEAR_TIE = 0.999
+# A worker is taken to mean another class by a label once it leads by so many answers.
+_SWAP_MARGIN = 5
 
 
 @stored_as("shrinkage")
@@ -104,28 +102,43 @@ class DawidSkeneModel:
 
     class_prior: np.ndarray
     matrices: Matrices
-    checks_unvoted: bool  # which the textbook model does not
+    checks_unvoted: bool  # whether a class needs a vote to win, unlike in the textbook
+
+    feature_weight = 0.0
 
     def predict(
-        self,
-        answers: Answers,
-        fitted_worker: np.ndarray,
-        proba: np.ndarray | None = None,
+        self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
     ) -> np.ndarray:
-        """Give the posteriors of new answers. The published model uses no `proba`."""
-        pairs = Pairs(answers.votes)
-        probas = self.posterior(answers.votes, pairs, fitted_worker)
-        return self.checked(probas, answers.votes, fitted_worker[answers.votes.worker])
+        """Give the soft labels of new answers. The published model uses no `proba`."""
+        votes = answers.votes
+        return self.soft_labels(
+            self.posterior(votes, Pairs(votes), worker), votes, worker
+        )
 
-    def checked(
-        self, probas: np.ndarray, votes: Votes, worker: np.ndarray
+    def soft_labels(
+        self, posterior: np.ndarray, votes: Votes, worker: np.ndarray
     ) -> np.ndarray:
-        """Hold back labels that nobody gave. Answer `a` is by ``worker[a]``."""
-        if self.checks_unvoted:
-            hold_back_unvoted(
-                probas, votes.task, worker, votes.label, [self.matrices.counts]
-            )
-        return votes.fix_gold(probas)
+        """Keep a class that nobody gave from winning, in place.
+
+        It may win if one of the task's workers usually means it by their answer, as
+        one who swaps two classes does.
+        """
+        if not self.checks_unvoted:
+            return posterior
+        winner = posterior.argmax(axis=1)[votes.task]
+        is_allowed = votes.sum_by_task(winner == votes.label) > 0
+        answers = np.flatnonzero(~is_allowed[votes.task])
+        for block in row_blocks(len(answers), votes.n_classes):
+            rows, each = answers[block], np.arange(block.stop - block.start)
+            label = votes.label[rows]
+            meant = self.matrices.counts.look_up(worker[votes.worker[rows]], label)
+            is_meant = meant[each, winner[rows]] >= meant[each, label] + _SWAP_MARGIN
+            is_allowed[votes.task[rows[is_meant]]] = True
+        tasks = np.flatnonzero(~is_allowed & ~votes.is_gold)
+        posterior[tasks] = keep_among(
+            posterior[tasks], votes.of_tasks(tasks).tally() > 0
+        )
+        return posterior
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""
@@ -148,24 +161,36 @@ class DawidSkeneModel:
 
 def fit_dawid_skene(votes: Shards, smoothing: float, max_iter: int, tol: float) -> Run:
     """Run EM on shards of `Votes`."""
-    steps = _Steps(votes.map(_Shard, smoothing), smoothing)
+    shards, targets = votes.map(_Tasks, smoothing), None
     del votes  # a cluster would count them twice
-    model, last, n_iter, converged = run_em(steps, max_iter, tol)
-    probas = steps.shards.map(_Shard.soft_labels, model, last)
-    return Run(model, probas, n_iter, converged)
+
+    def m_step(totals: tuple[Counts, np.ndarray, int]) -> DawidSkeneModel:
+        nonlocal targets
+        counts, by_class, n_tasks = totals
+        # Targets that stay fixed keep the iteration a true EM for one Dirichlet prior.
+        if targets is None:
+            targets = Shrinkage.from_counts(counts, smoothing), by_class / n_tasks
+        shrinkage, vote_shares = targets
+        # Without pseudo-counts, a class with few votes would dwindle to nothing.
+        prior = (by_class + smoothing * vote_shares) / (n_tasks + smoothing)
+        return DawidSkeneModel(prior, Matrices(counts, shrinkage), smoothing > 0)
+
+    run = run_em(shards, m_step, max_iter, tol)
+    probas = shards.map(_Tasks.soft_labels, run.model, run.posteriors)
+    return run._replace(posteriors=probas)
 
 
-class _Shard:
-    """Tasks whose posteriors start from their vote shares."""
+class _Tasks:
+    """A shard's part in EM, which starts from the vote shares."""
 
     def __init__(self, votes: Votes, smoothing: float) -> None:
         self.votes, self.pairs = votes, Pairs(votes)
         self.everyone = np.arange(votes.n_workers)
         # A lone answer cannot show who errs, and smoothed EM would drift until it
         # explained the rarer classes as errors. So it is counted as right.
-        is_lone = votes.is_lone & (smoothing > 0)
+        is_lone = (votes.n_answers == 1) & ~votes.is_gold & (smoothing > 0)
         self.lone_answers = np.flatnonzero(is_lone[votes.task])
-        self.is_fitted = (votes.n_answers > 0) & ~is_lone
+        self.is_counted = (votes.n_answers > 0) & ~is_lone
 
     def start(self) -> np.ndarray:
         return self.votes.fix_gold(self.votes.shares())
@@ -176,7 +201,7 @@ class _Shard:
         counts = Counts.expected(self.pairs, posterior)
         return counts, answered @ posterior, answered.sum()
 
-    def expect(self, model: DawidSkeneModel) -> np.ndarray:
+    def e_step(self, model: DawidSkeneModel) -> np.ndarray:
         posterior = model.posterior(self.votes, self.pairs, self.everyone)
         lone_task = self.votes.task[self.lone_answers]
         posterior[lone_task] = 0
@@ -188,66 +213,4 @@ class _Shard:
             posterior = model.posterior(self.votes, self.pairs, self.everyone)
         else:
             posterior = last.copy()
-        return model.checked(posterior, self.votes, self.votes.worker)
-
-
-class _Steps:
-    """The `Steps` of Dawid-Skene."""
-
-    def __init__(self, shards: Shards, smoothing: float) -> None:
-        self.shards, self.smoothing = shards, smoothing
-        self.is_fitted = shards.map(attrgetter("is_fitted"))
-        self.n_fitted = max(1, self.is_fitted.total(np.count_nonzero))
-        self.targets: tuple[Shrinkage, np.ndarray] | None = None
-
-    def start(self) -> Shards:
-        return self.shards.map(_Shard.start)
-
-    def estimate(self, posteriors: Shards) -> DawidSkeneModel:
-        counts, by_class, n_tasks = self.shards.total(_Shard.count, posteriors)
-        smoothing = self.smoothing
-        # Targets that stay fixed keep the iteration a true EM for one Dirichlet prior.
-        if self.targets is None:
-            self.targets = Shrinkage.from_counts(counts, smoothing), by_class / n_tasks
-        shrinkage, vote_shares = self.targets
-        # Without pseudo-counts, a class with few votes would dwindle to nothing.
-        prior = (by_class + smoothing * vote_shares) / (n_tasks + smoothing)
-        return DawidSkeneModel(prior, Matrices(counts, shrinkage), smoothing > 0)
-
-    def expect(self, model: DawidSkeneModel) -> Shards:
-        return self.shards.map(_Shard.expect, model)
-
-    def distance(self, before: Shards, after: Shards) -> float:
-        return after.total(distance, before, self.is_fitted) / self.n_fitted
-
-
-def hold_back_unvoted(
-    probas: np.ndarray,
-    task: np.ndarray,
-    worker: np.ndarray,
-    label: np.ndarray,
-    counts: Sequence[Counts],
-) -> None:
-    """Lower each such winner, in place, to just under the best class that was given.
-
-    It may stay if `counts` show that one of the task's workers usually means it by
-    their answer, as one who swaps two classes does.
-    """
-    winner = probas.argmax(axis=1)[task]
-    is_voted = np.bincount(task, winner == label, len(probas)) > 0
-    answers = np.flatnonzero(~is_voted[task])
-    is_meant = np.zeros(len(answers), dtype=bool)
-    for block in row_blocks(len(answers), probas.shape[1]):
-        rows, each = answers[block], np.arange(block.stop - block.start)
-        meant = np.zeros((len(rows), probas.shape[1]))
-        for part in counts:
-            meant += part.look_up(worker[rows], label[rows])
-        is_meant[block] = meant[each, winner[rows]] >= meant[each, label[rows]] + _SEEN
-    answers = answers[~np.isin(task[answers], task[answers[is_meant]])]
-
-    tasks, place = np.unique(task[answers], return_inverse=True)
-    given = np.zeros((len(tasks), probas.shape[1]))
-    given[place, label[answers]] = probas[task[answers], label[answers]] + 1e-300
-    ceiling = _NEAR_TIE * given.max(axis=1, keepdims=True)
-    lowered = np.maximum(given, np.minimum(probas[tasks], ceiling))
-    probas[tasks] = lowered / lowered.sum(axis=1, keepdims=True)
+        return model.soft_labels(posterior, self.votes, self.everyone)

@@ -6,7 +6,6 @@ weight in it is fitted to predict each answer from the others.
 """
 
 from dataclasses import dataclass
-from operator import getitem
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -24,7 +23,7 @@ _PSEUDO_COUNT = 5.0
 _SELF_AVERAGING = 10
 
 
-class Counts(NamedTuple):
+class PeerCounts(NamedTuple):
     """Sums over the tasks, which add up across shards."""
 
     pairs: np.ndarray  # classes x classes: an answer, and the others to its task
@@ -65,7 +64,7 @@ class Habits:
     log_agreement: np.ndarray  # how much more than the others a worker agrees
 
     @classmethod
-    def of(cls, counts: Counts) -> Self:
+    def of(cls, counts: PeerCounts) -> Self:
         """Estimate from `counts`, with pseudo-counts that say nothing is special."""
         pairs, given, expected, agreed, total = counts
         mix = (total + 1 / len(total)) / (total.sum() + 1)
@@ -101,7 +100,7 @@ class Dirichlet:
 
     habits: Habits
     weights: Weights
-    mean_proba: np.ndarray | None = None  # what the features say when they know nothing
+    mean_proba: np.ndarray | None = None  # of the features' model, if there is one
 
     def shares(
         self, votes: Votes, worker: np.ndarray, proba: np.ndarray | None
@@ -141,13 +140,13 @@ class Dirichlet:
 
 def fit_dirichlet(votes: Shards, proba: Shards | None) -> tuple[Dirichlet, int]:
     """Give the model, and the number of iterations of its optimiser."""
-    counts = votes.total(Counts.of)
+    counts = votes.total(PeerCounts.of)
     is_answered = votes.map(lambda shard: shard.n_answers > 0)
     n_tasks = is_answered.total(np.count_nonzero) * _SAMPLE_ANSWERS / counts.total.sum()
     most = int(min(n_tasks, _SAMPLE_VALUES / len(counts.total)))
     tasks = draw_tasks(is_answered, max(most, 100))
     sample = gather_votes(votes, tasks)
-    rows = None if proba is None else np.concatenate(proba.gather(getitem, tasks))
+    rows = None if proba is None else proba.rows(tasks)
     mean_proba = None if rows is None else rows.mean(axis=0, dtype=float) + 1e-9
 
     # Habits that had seen a task would seem to predict its answers.
@@ -155,7 +154,7 @@ def fit_dirichlet(votes: Shards, proba: Shards | None) -> tuple[Dirichlet, int]:
     for k in range(min(_N_FOLDS, sample.n_tasks)):
         part = np.arange(k, sample.n_tasks, _N_FOLDS)
         held_out = sample.of_tasks(part)
-        rest = Counts(*map(np.subtract, counts, Counts.of(held_out)))
+        rest = PeerCounts(*map(np.subtract, counts, PeerCounts.of(held_out)))
         folds.append((Habits.of(rest), held_out, None if rows is None else rows[part]))
 
     # Where the answers say little, the shares are smoothed by about two votes.
@@ -166,9 +165,9 @@ def fit_dirichlet(votes: Shards, proba: Shards | None) -> tuple[Dirichlet, int]:
 
     def loss(point: np.ndarray) -> float:
         total = 0.5 * np.sum((point - start) ** 2)
-        for habits, held_out, heard in folds:
+        for habits, held_out, held_out_proba in folds:
             model = Dirichlet(habits, weights_at(point), mean_proba)
-            total += model.log_loss(held_out, heard)
+            total += model.log_loss(held_out, held_out_proba)
         return total / len(sample)
 
     bounds = [(-7, 7)] * 3 + [(-3, 2)] + [(0, 3)] * 2

@@ -11,10 +11,9 @@ from .._data._votes import Votes
 from .._reports._summary import Findings
 from .._storage._format import public, stored_as
 from .._utils._parameters import require
-from ._base import FeatureLabelEstimator
+from ._base import FeatureLabelEstimator, Labelling, LabelMethod, LabelModel
 from ._consensus._estimator import Consensus
 from ._dirichlet import Dirichlet, fit_dirichlet
-from ._em import FeatureLabelModel, Labelling, LabelMethod
 
 
 @public
@@ -78,34 +77,31 @@ class AnswerDistribution(FeatureLabelEstimator):
 @stored_as("answer_distribution")
 @dataclass(frozen=True, eq=False)
 class DistributionModel:
-    """All that `AnswerDistribution` has learned, as a `FeatureLabelModel`."""
+    """All that `AnswerDistribution` has learned, as a `LabelModel`."""
 
     dirichlet: Dirichlet
-    confidence_model: FeatureLabelModel  # how likely its labels are to be true
+    confidence_model: LabelModel  # how likely its labels are to be true
 
     def predict(
-        self,
-        answers: Answers,
-        fitted_worker: np.ndarray,
-        proba: np.ndarray | None = None,
+        self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
     ) -> np.ndarray:
         """Give the soft labels of new answers."""
         votes = answers.votes
-        return votes.fix_gold(self.dirichlet.shares(votes, fitted_worker, proba))
+        return votes.fix_gold(self.dirichlet.shares(votes, worker, proba))
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""
         return self.confidence_model.confusion(worker)
 
-    def findings(self) -> Findings:
+    def findings(self) -> Findings | None:
         """Give what the reports show beside the soft labels."""
         return self.confidence_model.findings()
 
     @property
     def feature_weight(self) -> float:
-        """The exponent on a model's probabilities; 0 if they are not heard."""
-        is_heard = self.dirichlet.mean_proba is not None
-        return self.dirichlet.weights.sharpness if is_heard else 0.0
+        """The exponent on a model's probabilities; 0 if they are ignored."""
+        has_features = self.dirichlet.mean_proba is not None
+        return self.dirichlet.weights.sharpness if has_features else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -121,14 +117,14 @@ class DistributionMethod:
         truth = self.consensus.fit(answers, proba, correct)
         # This also sets aside probabilities that have seen their own task's answers.
         proba = proba if truth.model.feature_weight else None
-        votes, everyone = answers.votes(), np.arange(len(answers.roster.workers))
+        votes, everyone = answers.votes(), np.arange(len(answers.meta.workers))
         dirichlet, n_iter = fit_dirichlet(votes, proba)
         model, checks = DistributionModel(dirichlet, truth.model), truth.checks
         if checks is not None:
             rows = None if proba is None else proba.rows(checks.tasks)
             checks = checks.of_labels(dirichlet.shares(checks.votes, everyone, rows))
         probas = answers.shards.map(model.predict, everyone, proba)
-        return Labelling(model, probas, checks, n_iter, beliefs=truth.probas)
+        return Labelling(model, probas, n_iter, checks, beliefs=truth.probas)
 
     def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
         """Give the plain vote shares: they are noisy, but smoothing would bias them."""

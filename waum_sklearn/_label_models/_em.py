@@ -1,88 +1,27 @@
-"""What the label models share: their interface, and the one EM loop."""
+"""The one EM loop. The posteriors stay with their shards, and only counts leave."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from .._data._answers import Answers
-from .._data._shards import ShardedAnswers, Shards
-from .._data._votes import Votes
-from .._reports._diagnostics import Checks
-from .._reports._summary import Findings
+from .._data._shards import Shards
 from .._utils._arrays import row_blocks
 
 
-class LabelModel(Protocol):
-    """A fitted model of how the workers answer."""
+class Tasks(Protocol):
+    """One shard's part in EM."""
 
-    def predict(
-        self,
-        answers: Answers,
-        fitted_worker: np.ndarray,
-        proba: np.ndarray | None = None,
-    ) -> np.ndarray:
-        """Give the posteriors of answers whose worker `j` is ``fitted_worker[j]``.
+    is_counted: np.ndarray  # marks the tasks by which convergence is judged
 
-        Worker -1 is an average one. `proba` is what the features say of each task.
-        """
-
-    def confusion(self, worker: int) -> np.ndarray:
-        """Give one worker's matrix, true x given."""
-
-    def findings(self) -> Findings | None:
-        """Give what the reports show beside the posteriors."""
-
-
-class FeatureLabelModel(LabelModel, Protocol):
-    """A `LabelModel` that has learned what a model of the features is worth."""
-
-    def findings(self) -> Findings:
-        """Give what the reports show beside the posteriors."""
-
-    @property
-    def feature_weight(self) -> float:
-        """The exponent on a model's probabilities; 0 if they are not heard."""
-
-
-class Labelling(NamedTuple):
-    """A fitted model, with its results."""
-
-    model: FeatureLabelModel
-    probas: Shards
-    checks: Checks | None
-    n_iter: int
-    beliefs: Shards | None = None  # the chance of each true class, if `probas` is not
-
-
-class LabelMethod(Protocol):
-    """An estimator's checked parameters, which may be fitted any number of times."""
-
-    def fit(
-        self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
-    ) -> Labelling:
-        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
-
-    def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
-        """Give the soft labels from which a model of the features learns best."""
-
-    def gains_from_rounds(self, fit: Labelling) -> bool:
-        """Tell whether that model would learn more from this fit than from the last."""
-
-
-class Steps(Protocol):
-    """The steps of EM. The posteriors stay with their shards, and only counts leave."""
-
-    def start(self) -> Shards:
+    def start(self) -> np.ndarray:
         """Give the first posteriors."""
 
-    def estimate(self, posteriors: Shards) -> Any:
-        """Add up the shards' expected counts, and give the model that fits them."""
+    def count(self, posterior: np.ndarray) -> Any:
+        """Give the expected counts, in a form that adds up across shards."""
 
-    def expect(self, model: Any) -> Shards:
+    def e_step(self, model: Any, *args: Any) -> np.ndarray:
         """Give the next posteriors."""
-
-    def distance(self, before: Shards, after: Shards) -> float:
-        """Give the L1 distance that the posteriors moved, averaged over the tasks."""
 
 
 class Run(NamedTuple):
@@ -94,19 +33,35 @@ class Run(NamedTuple):
     converged: bool
 
 
-def run_em(steps: Steps, max_iter: int, tol: float) -> Run:
-    """Alternate the M step and the E step until the posteriors settle."""
-    posteriors, n_iter, converged = steps.start(), 0, False
+def run_em(
+    shards: Shards, m_step: Callable[[Any], Any], max_iter: int, tol: float, *args: Any
+) -> Run:
+    """Iterate until the posteriors move by less than `tol`, in mean L1 distance.
+
+    `shards` holds `Tasks`, whose E step also receives `args`.
+    """
+    n_tasks = max(1, shards.total(lambda tasks: tasks.is_counted.sum()))
+    posteriors, n_iter, converged = shards.map(lambda tasks: tasks.start()), 0, False
     while n_iter < max_iter and not converged:
-        model = steps.estimate(posteriors)
-        before, posteriors = posteriors, steps.expect(model)
+        model = m_step(shards.total(_count, posteriors))
+        before, posteriors = posteriors, shards.map(_e_step, model, *args)
         n_iter += 1
-        converged = bool(tol > 0 and steps.distance(before, posteriors) < tol)
+        if tol > 0:
+            converged = shards.total(_distance, before, posteriors) / n_tasks < tol
         del before  # the counts need its memory
-    return Run(model, posteriors, n_iter, converged)
+    return Run(model, posteriors, n_iter, bool(converged))
 
 
-def distance(after: np.ndarray, before: np.ndarray, tasks: np.ndarray) -> float:
-    """Give the L1 distance between two posteriors, summed over a mask of tasks."""
-    blocks = row_blocks(*after.shape)
-    return float(sum((tasks[b] @ np.abs(after[b] - before[b])).sum() for b in blocks))
+def _count(tasks: Tasks, posterior: np.ndarray) -> Any:
+    return tasks.count(posterior)
+
+
+def _e_step(tasks: Tasks, *args: Any) -> np.ndarray:
+    return tasks.e_step(*args)
+
+
+def _distance(tasks: Tasks, before: np.ndarray, after: np.ndarray) -> float:
+    return sum(
+        (tasks.is_counted[rows] @ np.abs(after[rows] - before[rows])).sum()
+        for rows in row_blocks(*after.shape)
+    )

@@ -8,8 +8,8 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._storage._format import stored_as
+from ._base import LabelModel
 from ._dawid_skene import DawidSkene
-from ._em import LabelModel
 
 
 @stored_as("diagonal_vote")
@@ -21,13 +21,10 @@ class DiagonalVote:
     confidence_model: LabelModel | None = None  # how likely its labels are
 
     def predict(
-        self,
-        answers: Answers,
-        fitted_worker: np.ndarray,
-        proba: np.ndarray | None = None,
+        self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
     ) -> np.ndarray:
         """Give the soft labels of new answers, in which features have no say."""
-        return weighted_vote(answers.votes, self.diagonals[fitted_worker])
+        return weighted_vote(answers.votes, self.diagonals[worker])
 
 
 def published_labels(
@@ -41,8 +38,8 @@ def published_labels(
         return votes.fix_gold(votes.shares())
     if aggregation == "majority":
         return np.eye(votes.n_classes)[votes.majority()]
-    fitted_worker = answers.find_workers(pd.Index(model.workers_, tupleize_cols=False))
-    return weighted_vote(votes, model.__diagonals__()[fitted_worker])
+    worker = answers.find_workers(pd.Index(model.workers_, tupleize_cols=False))
+    return weighted_vote(votes, model.__diagonals__()[worker])
 
 
 def weighted_vote(votes: Votes, diagonals: np.ndarray) -> np.ndarray:

@@ -15,7 +15,7 @@ from .._data._answers import Answers
 from .._data._shards import ShardedAnswers
 from .._label_models._consensus._features import FeaturePrior
 from .._label_models._consensus._groups import Groups
-from .._label_models._consensus._labelling import Pipeline, Settings
+from .._label_models._consensus._pipeline import ConsensusMethod, CorrectedModel
 
 
 def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, Any]:
@@ -42,12 +42,12 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
 
 def _refitted(
     old: dict[str, Any], answers: Answers, read: Callable[[Any], Any]
-) -> tuple[Pipeline, int]:
+) -> tuple[CorrectedModel, int]:
     crowd = ShardedAnswers.of(answers)
     with warnings.catch_warnings(action="ignore"):  # they were given at the fit
         groups = Groups.fit(crowd, _group_names(old.get("groups"), answers), None)
-    fit = Settings(groups, read(old.get("scale"))).fit(crowd)
-    pipeline = cast("Pipeline", fit.model)
+    fit = ConsensusMethod(groups, read(old.get("scale"))).fit(crowd)
+    pipeline = cast("CorrectedModel", fit.model)
     model, prior = pipeline.model, old["prior"]
     if prior["weight"]:
         may_overrule = old.get("features_overrule", True)

@@ -15,10 +15,10 @@ from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, Fingerprint, FrameLayout, Scaling
 from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
+from .._label_models._base import LabelMethod, LabelModel
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
 from .._label_models._distribution import AnswerDistribution
-from .._label_models._em import LabelMethod, LabelModel
 from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
 from .._networks._batches import Stacked
 from .._networks._copies import copied
@@ -410,7 +410,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def _weigh_labels(self, answers: Answers, crowd: LabelMethod) -> None:
         """Find how likely a published method's labels are to be right."""
-        self._consensus, beliefs, checks, *_ = crowd.fit(ShardedAnswers.of(answers))
+        self._consensus, beliefs, _, checks, _ = crowd.fit(ShardedAnswers.of(answers))
         [self._beliefs], self._checks = beliefs.collect(), checks
         if checks is not None:
             blind = answers.without_truth(checks.tasks)

@@ -11,7 +11,7 @@ from .._data._answers import Answers
 from .._data._features import Features
 from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._label_models._em import FeatureLabelModel, Labelling, LabelMethod
+from .._label_models._base import Labelling, LabelMethod, LabelModel
 from .._networks._feature_model import FeatureModel, Predictor
 from .._storage._format import stored_as
 from .._utils._devices import seeded
@@ -29,7 +29,7 @@ _N_STORED = 5
 class CrossFitted:
     """A label model, with the predictors that its features' weight was fitted to."""
 
-    model: FeatureLabelModel
+    model: LabelModel
     predictors: list[Predictor]
 
     def predict(

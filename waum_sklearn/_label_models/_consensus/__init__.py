@@ -1,1 +1,1 @@
-"""`Consensus`: several accounts of the workers, blended into one posterior."""
+"""`Consensus`: the vote mixed with a model of the workers, and corrected by truth."""

@@ -9,10 +9,10 @@ from pandas.api.types import is_hashable, is_list_like
 from ..._data._shards import ShardedAnswers
 from ..._storage._format import public
 from ..._utils._parameters import Rule, check_rules
-from .._base import FeatureLabelEstimator
+from .._base import FeatureLabelEstimator, Labelling
 from ._groups import Groups
-from ._labelling import Settings
 from ._order import ORDER, find_scale
+from ._pipeline import ConsensusMethod, CorrectedModel
 
 
 @public
@@ -71,6 +71,8 @@ class Consensus(FeatureLabelEstimator):
     ['low', 'high']
     """
 
+    _model: CorrectedModel
+
     def __init__(
         self, order: Any = "auto", groups: Any = None, reference: Any = None
     ) -> None:
@@ -78,14 +80,15 @@ class Consensus(FeatureLabelEstimator):
         self.groups = groups
         self.reference = reference
 
-    def __settings__(self, answers: ShardedAnswers) -> Settings:
+    def __settings__(self, answers: ShardedAnswers) -> ConsensusMethod:
         """Check the parameters, and apply them to the `answers`."""
         check_rules(self.get_params(), _RULES)
         groups = Groups.fit(answers, self.groups, self.reference)
-        return Settings(groups, find_scale(self.order, answers))
+        return ConsensusMethod(groups, find_scale(self.order, answers))
 
-    def _set_attributes(self, settings: Any) -> None:
-        self.order_ = settings.scale and settings.scale.in_order(self.classes_)
+    def _keep(self, answers: ShardedAnswers, fit: Labelling) -> None:
+        super()._keep(answers, fit)
+        self.order_ = self._model.scale and self._model.scale.in_order(self.classes_)
 
 
 _RULES = {

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,20 +10,21 @@ from scipy import sparse
 
 from ..._data._shards import Shards
 from ..._utils._arrays import divide, row_blocks, softmax_in_place
-from .._em import Run, distance, run_em
-from ._features import FeatureTrial, try_features
+from .._em import run_em
+from ._features import PooledFit, weigh_features
 from ._groups import Roles, WeightedVotes
 from ._likelihoods import ASSUMED_SKILL, ConfusionMatrices, Ratings, by_worker
 from ._model import ConsensusModel, Vote, is_fine
 
 MAX_ITER, _TOL = 100, 2e-3
-# The vote keeps this share of each E step, so EM cannot drift to another pattern.
+# The vote keeps this share of each E step, so that EM cannot drift to another optimum.
 _ANCHOR = 0.25
-# The vote's share of the result. It grows in a small panel, whose shared taste cannot
-# be told from the truth, and is whole where a scale explains next to no rating.
-_VOTE_SHARE, _PANEL_SIZE, _MAX_VOTE_SHARE, _LEAST_CARE = 0.15, 3, 0.5, 0.1
+# The vote's share of the result grows in a small panel, whose common bias cannot be
+# told from the truth.
+_VOTE_SHARE, _PANEL_SIZE, _MAX_VOTE_SHARE = 0.15, 3, 0.5
+_LEAST_CARE = 0.1  # a model of ratings that explains fewer of them is dropped
 _PSEUDO_TASKS = 20  # for a worker's mix of classes, and for the crowd's agreement
-# Raters who agree exactly this often know the value, and their vote beats their mean:
+# Above this kappa, raters mostly give the exact value, and their vote beats their mean:
 # on a coarse scale, and on a fine one.
 _EXACT_KAPPA = (0.5, 0.25)
 _LEAST_SKILL = 0.1
@@ -66,79 +67,98 @@ def fit_consensus(
     shards: Shards, roles: Roles, levels: np.ndarray | None, proba: Shards | None
 ) -> ConsensusFit:
     """Fit shards of `WeightedVotes`, without their gold. Ratings have `levels`."""
-    everyone = np.arange(len(roles.group))
-    said, n_answered, n_thin = shards.total(_count_answers)
-    agreement, vote = Agreement.measure(shards), Vote(_variety(said), None)
+    agreement = Agreement.measure(shards)
     if levels is not None and agreement.kappa > _EXACT_KAPPA[is_fine(levels)]:
         levels = None
-    if levels is not None:
-        vote = Vote(np.ones(len(said) + 1), levels)
-        vote = replace(vote, variance=shards.total(_spread, vote) / max(n_answered, 1))
-    trial = None
-    if proba is not None:
-        shown = agreement.skill if agreement.n_tasks >= _FEWEST_TASKS else None
-        trial = try_features(shards, roles, proba, shown)
-    tasks = shards.map(_Tasks, vote, trial, proba)
+    model, tasks = _initialize(shards, roles, levels, proba, agreement)
+    priors = tasks.map(_Tasks.prior, model, proba)
 
-    counts, met, by_class = tasks.total(_Tasks.count_vote)
-    shares = (by_class + 1 / len(by_class)) / (by_class.sum() + 1)
-    mix = (met + _PSEUDO_TASKS * shares) / (met.sum(axis=1)[:, None] + _PSEUDO_TASKS)
-    workers: ConfusionMatrices | Ratings
-    if levels is None:
-        workers = ConfusionMatrices.first(counts)
-        if trial and trial.prior.may_overrule:
-            # Features are a witness from outside, so they can show errors that all the
-            # workers share, the more so the fewer answers stand against them.
-            least = min(workers.concentration, 3 + (said.sum() / n_answered) ** 2)
-            workers = replace(workers, concentration=least)
-        log_mix = np.log(mix / shares)
-    else:
-        workers = Ratings.first(counts, levels, n_thin / max(n_answered, 1))
-        log_mix = np.zeros_like(mix)
-    vote_share = _vote_share(said.sum(axis=1), roles)
-    model = ConsensusModel(
-        vote, vote_share, workers, shares, log_mix, 1.0, trial.prior if trial else None
-    )
+    def m_step(counts: sparse.csr_array) -> ConsensusModel:
+        nonlocal model
+        model = replace(model, workers=model.workers.m_step(counts))
+        return model
 
-    steps = _Steps(tasks, tasks.map(_Tasks.prior, model, proba), model)
-    del said, counts, met, mix, workers, model  # EM needs their memory
-    run = run_em(steps, MAX_ITER, _TOL)
+    _, last, n_iter, converged = run_em(tasks, m_step, MAX_ITER, _TOL, priors)
+    del tasks, priors, last  # the posteriors need their memory
+
     # Good workers have a kappa near 0 too, on a fine scale or if one class is the rule.
     is_chance = agreement.kappa < 2 * agreement.error
-    is_chance = is_chance and levels is None and shares.max() < 0.9
-    skill = _LEAST_SKILL if is_chance else agreement.skill
-    model, n_iter = _calibrated(run.model, skill), run.n_iter
-    warnings = tuple(_warnings(agreement, int(n_answered), is_chance, run))
-    del tasks, steps, run  # the posteriors need their memory
-    probas = shards.map(_posterior, model, everyone, proba)
+    is_chance = is_chance and levels is None and model.class_shares.max() < 0.9
+    model = _calibrated(model, _LEAST_SKILL if is_chance else agreement.skill)
+    n_answered = shards.total(lambda answers: np.count_nonzero(answers.n_effective))
+    warnings = tuple(_warnings(agreement, n_answered, is_chance, converged))
+    probas = shards.map(model.posterior, np.arange(len(roles.group)), proba)
     return ConsensusFit(model, probas, n_iter, warnings)
 
 
+def _initialize(
+    shards: Shards,
+    roles: Roles,
+    levels: np.ndarray | None,
+    proba: Shards | None,
+    agreement: Agreement,
+) -> tuple[ConsensusModel, Shards]:
+    """Estimate the model from the vote, and give the shards of `_Tasks` for EM."""
+    given, n_tasks, n_without_third = shards.total(_count_answers)
+    if levels is None:
+        vote = Vote(_variety(given), None)
+    else:
+        variance = shards.total(_sum_variances, levels) / max(n_tasks, 1)
+        vote = Vote(np.ones(len(given) + 1), levels, variance)
+    skill = agreement.skill if agreement.n_tasks >= _FEWEST_TASKS else None
+    pooled = None if proba is None else weigh_features(shards, roles, proba, skill)
+    features = pooled.prior if pooled else None
+    tasks = shards.map(_Tasks, vote, pooled, proba)
+
+    counts, own_tasks, by_class = tasks.total(_Tasks.count_vote)
+    shares = (by_class + 1 / len(by_class)) / (by_class.sum() + 1)
+    workers: ConfusionMatrices | Ratings
+    if levels is None:
+        workers = ConfusionMatrices.initial(counts)
+        if features and features.may_overrule:
+            # Features can show errors that all the workers share, so the matrices are
+            # shrunk less, and least where tasks have few answers.
+            least = min(workers.concentration, 3 + (given.sum() / n_tasks) ** 2)
+            workers = replace(workers, concentration=least)
+        mix = own_tasks + _PSEUDO_TASKS * shares
+        mix /= own_tasks.sum(axis=1, keepdims=True) + _PSEUDO_TASKS
+        log_mix = np.log(mix / shares)
+    else:
+        workers = Ratings.initial(counts, levels, n_without_third / max(n_tasks, 1))
+        log_mix = np.zeros(own_tasks.shape)
+    vote_share = _vote_share(given.sum(axis=1), roles)
+    model = ConsensusModel(vote, vote_share, workers, shares, log_mix, 1.0, features)
+    return model, tasks
+
+
 class _Tasks:
-    """A shard, with the first labels of its tasks."""
+    """A shard's part in EM, which starts from the vote."""
 
     def __init__(
         self,
         answers: WeightedVotes,
         vote: Vote,
-        trial: FeatureTrial | None,
+        pooled: PooledFit | None,
         proba: np.ndarray | None,
     ) -> None:
         self.answers, self.everyone = answers, np.arange(answers.votes.n_workers)
         tally = vote.tally(answers, self.everyone)
         self.is_counted = answers.has_overlap
-        self.first = vote.decision(tally)
-        if trial and proba is not None:
+        self.initial = vote.decision(tally)
+        if pooled and proba is not None:
             if vote.levels is None:
-                self.first = softmax_in_place(trial.joint(tally, proba))
-            if trial.prior.may_overrule:  # they are a second opinion
+                self.initial = softmax_in_place(pooled.joint(tally, proba))
+            if pooled.prior.may_overrule:  # they are a second opinion
                 self.is_counted = answers.n_effective > 0
 
+    def start(self) -> np.ndarray:
+        return self.initial
+
     def count_vote(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Count by the first labels: as EM does, then all answers, and all tasks."""
+        """Give the first counts, and by class each worker's tasks and all tasks."""
         is_answered = self.answers.n_effective > 0
-        met = by_worker(self.answers.pairs.counts(self.first))
-        return self.count(self.first), met, is_answered @ self.first
+        own_tasks = by_worker(self.answers.pairs.counts(self.initial))
+        return self.count(self.initial), own_tasks, is_answered @ self.initial
 
     def count(self, posterior: np.ndarray) -> sparse.csr_array:
         if not self.is_counted.all():
@@ -151,42 +171,15 @@ class _Tasks:
             prior += model.features.log_lift(proba)
         return prior.astype(np.float32)
 
-    def expect(self, model: ConsensusModel, prior: np.ndarray) -> np.ndarray:
-        posterior = model.evidence(self.answers, self.everyone)
+    def e_step(self, model: ConsensusModel, prior: np.ndarray) -> np.ndarray:
+        posterior = model.log_likelihood(self.answers, self.everyone)
         posterior += prior
         softmax_in_place(posterior)
         if model.vote.levels is None:  # a mean rating has the workers' common bias
             posterior *= 1 - _ANCHOR
             for rows in row_blocks(*posterior.shape):
-                posterior[rows] += _ANCHOR * self.first[rows]
+                posterior[rows] += _ANCHOR * self.initial[rows]
         return posterior
-
-
-@dataclass(eq=False)
-class _Steps:
-    """The `Steps` of `Consensus`."""
-
-    tasks: Shards
-    priors: Shards
-    model: ConsensusModel
-
-    def __post_init__(self) -> None:
-        self.is_counted = self.tasks.map(lambda tasks: tasks.is_counted)
-        self.n_counted = max(1, self.is_counted.total(np.count_nonzero))
-
-    def start(self) -> Shards:
-        return self.tasks.map(lambda tasks: tasks.first)
-
-    def estimate(self, posteriors: Shards) -> ConsensusModel:
-        workers = self.model.workers.next(self.tasks.total(_Tasks.count, posteriors))
-        self.model = replace(self.model, workers=workers)
-        return self.model
-
-    def expect(self, model: ConsensusModel) -> Shards:
-        return self.tasks.map(_Tasks.expect, model, self.priors)
-
-    def distance(self, before: Shards, after: Shards) -> float:
-        return after.total(distance, before, self.is_counted) / self.n_counted
 
 
 def _count_answers(answers: WeightedVotes) -> tuple[np.ndarray, int, int]:
@@ -195,19 +188,18 @@ def _count_answers(answers: WeightedVotes) -> tuple[np.ndarray, int, int]:
     return answers.votes.tally_by_worker(answers.weight), len(n), int(np.sum(n < 2.5))
 
 
-def _variety(said: np.ndarray) -> np.ndarray:
+def _variety(given: np.ndarray) -> np.ndarray:
     """Weigh each worker in the vote: about 0 for one who always gives one class."""
-    n_given, by_class = said.sum(axis=1), said.sum(axis=0)
-    n_unlike = n_given - divide(np.einsum("wk,wk->w", said, said), n_given)
+    n_given, by_class = given.sum(axis=1), given.sum(axis=0)
+    n_unlike = n_given - divide(np.einsum("wk,wk->w", given, given), n_given)
     usual = max(1 - by_class @ by_class / max(by_class.sum(), 1) ** 2, 1e-9)
-    # Up to half the crowd's variety may be a matter of the tasks.
+    # Half the crowd's Gini impurity earns the full weight, since the tasks differ.
     return np.append(np.clip(2 * (n_unlike / usual + 3) / (n_given + 3), 0.05, 1), 1)
 
 
-def _spread(answers: WeightedVotes, vote: Vote) -> float:
+def _sum_variances(answers: WeightedVotes, levels: np.ndarray) -> float:
     """Add up the variances of the tasks' ratings."""
-    levels, n = vote.levels, answers.n_effective
-    assert levels is not None
+    n = answers.n_effective
     tally = answers.votes.tally(answers.weight)
     return (divide(tally @ levels**2, n) - divide(tally @ levels, n) ** 2).sum()
 
@@ -219,27 +211,19 @@ def _vote_share(n_given: np.ndarray, roles: Roles) -> float:
 
 
 def _calibrated(model: ConsensusModel, skill: float) -> ConsensusModel:
-    """Claim no more for the workers than their agreement bears out."""
+    """Temper the model to the `skill` that the workers' agreement bears out."""
     if isinstance(model.workers, Ratings):
         is_useless = model.workers.care[-1] < _LEAST_CARE
         return replace(model, vote_share=1.0) if is_useless else model
     n_classes, accuracy = len(model.class_shares), model.workers.accuracy[-1]
-    claimed = math.log(accuracy / (1 - accuracy) * (n_classes - 1))
-    shown = math.log1p(n_classes * skill / (1 - skill))
-    return replace(model, temperature=max(claimed / shown, 1.0))
-
-
-def _posterior(
-    answers: WeightedVotes,
-    model: ConsensusModel,
-    worker: np.ndarray,
-    proba: np.ndarray | None,
-) -> np.ndarray:
-    return model.posterior(answers, worker, proba)
+    # Both are the log likelihood ratio of one answer.
+    by_em = math.log(accuracy / (1 - accuracy) * (n_classes - 1))
+    by_agreement = math.log1p(n_classes * skill / (1 - skill))
+    return replace(model, temperature=max(by_em / by_agreement, 1.0))
 
 
 def _warnings(
-    agreement: Agreement, n_answered: int, is_chance: bool, run: Run
+    agreement: Agreement, n_answered: int, is_chance: bool, converged: bool
 ) -> Iterator[str]:
     """Say where the confidence rests on little."""
     if agreement.n_tasks < min(_FEWEST_TASKS, n_answered / 2):
@@ -257,7 +241,7 @@ def _warnings(
             "so the labels may mean little. Check that the tasks and labels were read "
             "from the right columns, and compare a sample with true labels."
         )
-    if not run.converged:
+    if not converged:
         yield (
             f"The workers' figures had not settled after {MAX_ITER} iterations, so the "
             "answers may fit several explanations. Compare a sample with true labels."

@@ -42,7 +42,7 @@ class Groups:
     @classmethod
     def fit(cls, answers: ShardedAnswers, groups: Any, reference: Any) -> "Groups":
         """Check the user's names, and measure how far each group shares its errors."""
-        workers = answers.roster.workers.to_flat_index()
+        workers = answers.meta.workers.to_flat_index()
         names = pd.Series({} if groups is None else groups, dtype=object).dropna()
         reference = [] if reference is None else list(reference)
         _check_names(list(names.index), workers, "groups")
@@ -80,7 +80,7 @@ class Groups:
 
 
 class WeightedVotes:
-    """The votes that the label model hears, each with a weight.
+    """Votes with the weights that make them count as independent answers.
 
     One worker's repeats count once. The `m` answers of a group with correlation `r`
     count as ``m / (1 + r * (m - 1))``. The reference workers' answers do not count.
@@ -98,10 +98,6 @@ class WeightedVotes:
         # A task with one source of answers shows nothing about who errs.
         self.has_overlap = self.n_effective > 1.5
 
-    def all_pairs(self) -> Pairs:
-        """Give the pairs of all the answers, the reference workers' too."""
-        return Pairs(self.votes) if self.roles.is_reference.any() else self.pairs
-
     def _unit_weights(self) -> np.ndarray:
         own = self._sources(np.arange(self.votes.n_workers))
         return ~self.roles.is_reference[self.votes.worker] / np.bincount(own)[own]
@@ -115,7 +111,7 @@ class WeightedVotes:
         return pd.factorize(key)[0]
 
     def others(self, group: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Weigh, for each answer, those outside its `group` that agree, and all."""
+        """Add up each answer's peers outside its `group`: those who agree, and all."""
         votes, source = self.votes, self._sources(group)
         own = own_agreeing = weight
         if source.max(initial=-1) + 1 < len(source):  # some have several answers
@@ -127,14 +123,17 @@ class WeightedVotes:
         return agreeing, votes.sum_by_task(weight)[votes.task] - own
 
     def agreement(self) -> tuple[np.ndarray, np.ndarray]:
-        """Give the moments 0 to 2 of the tasks' pairwise agreement, and their votes."""
+        """Give the count, sum and sum of squares of the tasks' pairwise agreement.
+
+        Beside them, give those tasks' answers by class.
+        """
         votes, weight = self.votes, self.weight
-        agreeing, met = (
+        agreeing, n_pairs = (
             votes.sum_by_task(weight * part)
             for part in self.others(self.roles.group, weight)
         )
-        tasks = met > 1e-6
-        share = agreeing[tasks] / met[tasks]
+        tasks = n_pairs > 1e-6
+        share = agreeing[tasks] / n_pairs[tasks]
         by_class = np.bincount(votes.label, weight * tasks[votes.task], votes.n_classes)
         return np.array([len(share), share.sum(), share @ share]), by_class
 
@@ -144,7 +143,7 @@ def _sum_within(number: np.ndarray, weight: np.ndarray) -> np.ndarray:
 
 
 def _agreement_by_group(votes: Votes, roles: Roles) -> np.ndarray:
-    """Count by group the agreeing pairs within it and all, then those with others."""
+    """Count by group the agreeing pairs and all pairs: within it, then with others."""
     apart = WeightedVotes(votes, replace(roles, correlation=0 * roles.correlation))
     anyone = np.array(apart.others(np.arange(votes.n_workers), apart.weight))
     outside = np.array(apart.others(roles.group, apart.weight))

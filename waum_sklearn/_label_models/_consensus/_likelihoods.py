@@ -59,7 +59,7 @@ class ConfusionMatrices:
     concentration: float
 
     @classmethod
-    def first(cls, counts: sparse.csr_array) -> "ConfusionMatrices":
+    def initial(cls, counts: sparse.csr_array) -> "ConfusionMatrices":
         """Choose the concentration by the Dirichlet-multinomial marginal likelihood.
 
         Here a row's mean is the crowd's row, so what all workers share is no evidence.
@@ -74,29 +74,29 @@ class ConfusionMatrices:
         factor = odds[worker] / odds[-1]
         mean = crowd[true, label] * np.where(true == label, factor, 1)
         mean /= 1 + (factor - 1) * crowd[true, true]
-        met = matrices.met[matrices.met > 0]
+        row_totals = matrices.row_totals[matrices.row_totals > 0]
         evidence = np.array(
             [
-                _log_rising(total * mean, size) - _log_rising(total, met)
+                _log_rising(total * mean, size) - _log_rising(total, row_totals)
                 for total in _CONCENTRATIONS
             ]
         )
         is_best = evidence >= evidence.max() - _TIE - _TIE_PER_ANSWER * size.sum()
         return cls(counts, _CONCENTRATIONS[is_best][-1])
 
-    def next(self, counts: sparse.csr_array) -> "ConfusionMatrices":
+    def m_step(self, counts: sparse.csr_array) -> "ConfusionMatrices":
         """Take an M step."""
         return ConfusionMatrices(counts, self.concentration)
 
     @cached_property
-    def met(self) -> np.ndarray:
-        """The answers by worker and true class."""
+    def row_totals(self) -> np.ndarray:
+        """The answers by worker and true class: the sums of the matrices' rows."""
         return by_worker(self.counts)
 
     @cached_property
     def accuracy(self) -> np.ndarray:
         """Each worker's share of right answers: above chance, and below 1."""
-        n_classes, n_given = self.counts.shape[1], self.met.sum(axis=1)
+        n_classes, n_given = self.counts.shape[1], self.row_totals.sum(axis=1)
         rows = np.flatnonzero(np.diff(self.counts.indptr))
         worker, label = np.divmod(rows, n_classes)
         right = self.counts[rows, label] if len(rows) else None
@@ -116,7 +116,7 @@ class ConfusionMatrices:
         wrong = (self.concentration - right) / (n_classes - 1)
         table += wrong[:, None]
         table[np.arange(len(label)), label] += right - wrong
-        table /= self.met[worker] + self.concentration
+        table /= self.row_totals[worker] + self.concentration
         return table
 
 
@@ -129,30 +129,30 @@ def _log_rising(start: np.ndarray | float, n: np.ndarray) -> float:
 class Ratings:
     """With chance `care`, a rating is the truth plus a bias and Gaussian noise.
 
-    Otherwise it follows the worker's habits.
+    Otherwise it is drawn from `habits`, the distribution of all the worker's ratings.
     """
 
     levels: np.ndarray  # each class's place on the scale
     habits: np.ndarray  # workers x classes
-    # Two ratings cannot show which is the noisy one. So workers are kept alike by the
-    # share of the tasks that have no third.
+    # How far workers are shrunk to the crowd. It is the share of the tasks with at most
+    # two ratings, which cannot show who is the noisy one.
     pooling: float
     bias: np.ndarray
     variance: np.ndarray
     care: np.ndarray
 
     @classmethod
-    def first(
+    def initial(
         cls, counts: sparse.csr_array, levels: np.ndarray, pooling: float
     ) -> "Ratings":
         """Take the first M step, in which all answers are equally careful."""
-        said = np.append(counts.sum(axis=1), 0 * levels).reshape(-1, len(levels))
-        crowd = said.sum(axis=0) + 1 / len(levels)
-        habits = said + _RATING_PSEUDO_ANSWERS * crowd / crowd.sum()
+        given = np.append(counts.sum(axis=1), 0 * levels).reshape(-1, len(levels))
+        crowd = given.sum(axis=0) + 1 / len(levels)
+        habits = given + _RATING_PSEUDO_ANSWERS * crowd / crowd.sum()
         habits /= habits.sum(axis=1, keepdims=True)
         return cls._estimate(counts, _START_CARE, levels, habits, pooling)
 
-    def next(self, counts: sparse.csr_array) -> "Ratings":
+    def m_step(self, counts: sparse.csr_array) -> "Ratings":
         """Take an M step."""
         worker, label, true, _ = entries(counts)
         careful, habitual = self._parts(worker, label, true)

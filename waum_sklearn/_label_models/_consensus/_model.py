@@ -5,16 +5,17 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..._storage._format import stored_as
-from ..._utils._arrays import divide, row_blocks, softmax_in_place
+from ..._utils._arrays import divide, keep_among, row_blocks, softmax_in_place
 from ._features import FeaturePrior
 from ._groups import WeightedVotes
 from ._likelihoods import MIN_VARIANCE, ConfusionMatrices, Ratings
 
-_CORRELATION = 0.1  # between the errors on one task, so evidence has a ceiling
-# The vote's class shares hold its errors, so they count less; on a scale, less still.
+# The errors on one task are correlated, so n answers count as about n / (1 + this * n).
+_CORRELATION = 0.1
+# The class prior is the vote's shares to a power below 1, since the vote has errors.
 _PRIOR_POWER, _RATING_PRIOR_POWER = 0.75, 0.6
 _VOTE_PSEUDO_ANSWERS = 2
-_MODEL_ANSWERS = 2
+_MODEL_ANSWERS = 2  # what a model of the features counts for in the vote
 _FINE_STEPS = 20  # on a longer scale, two people rarely give the same rating
 
 
@@ -43,17 +44,17 @@ class Vote:
         return winners / winners.sum(axis=1, keepdims=True)
 
     def shares(self, tally: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
-        """Give the shares, with room for what a few more people might have said."""
+        """Give the vote shares, smoothed by pseudo-answers."""
         n, levels = tally.sum(axis=1, keepdims=True), self.levels
-        # They might say any class, but a rare one only where someone has said it.
-        unheard = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
-        unheard /= unheard.sum(axis=1, keepdims=True)
+        # They are spread evenly, but a rare class gets fewer unless someone gave it.
+        pseudo = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
+        pseudo /= pseudo.sum(axis=1, keepdims=True)
         if levels is not None:
             if is_fine(levels):
                 return _with_mean(self._around_mean(tally, levels), tally, levels)
             near = np.exp((levels - levels[:, None]) ** 2 / (-2 * self.variance - 0.5))
-            unheard = divide(tally @ (near / near.sum(axis=1)[:, None]), n, unheard)
-        return (tally + _VOTE_PSEUDO_ANSWERS * unheard) / (n + _VOTE_PSEUDO_ANSWERS)
+            pseudo = divide(tally @ (near / near.sum(axis=1)[:, None]), n, pseudo)
+        return (tally + _VOTE_PSEUDO_ANSWERS * pseudo) / (n + _VOTE_PSEUDO_ANSWERS)
 
     def _around_mean(self, tally: np.ndarray, levels: np.ndarray) -> np.ndarray:
         n = tally.sum(axis=1)
@@ -87,12 +88,12 @@ class ConsensusModel:
     vote_share: float
     workers: ConfusionMatrices | Ratings
     class_shares: np.ndarray  # of the vote
-    log_mix: np.ndarray  # workers x classes: how the tasks of each differ from all
-    temperature: float  # by which agreement with their own vote flatters the workers
+    log_mix: np.ndarray  # workers x classes: their tasks' class shares over the crowd's
+    temperature: float  # undoes the optimism of judging workers by their own vote
     features: FeaturePrior | None
 
     def prior(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
-        """Give each task's log prior, from the classes that its workers meet."""
+        """Give each task's log prior, from the classes of its workers' tasks."""
         pairs = answers.pairs
         prior = pairs.sum_by_task(lambda w, _: self.log_mix[worker[w]])
         prior /= answers.n_effective.clip(min=1)[:, None]
@@ -100,7 +101,7 @@ class ConsensusModel:
         prior += power * np.log(self.class_shares)
         return prior
 
-    def evidence(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
+    def log_likelihood(self, answers: WeightedVotes, worker: np.ndarray) -> np.ndarray:
         """Give each task's log likelihood. Worker `j` is ``worker[j]`` of the fit."""
         likelihood = self.workers.likelihood
         return answers.pairs.sum_by_task(lambda w, k: np.log(likelihood(worker[w], k)))
@@ -110,7 +111,7 @@ class ConsensusModel:
     ) -> np.ndarray:
         """Give the chance of each class."""
         n, features = answers.n_effective, None if proba is None else self.features
-        probas = self.evidence(answers, worker)
+        probas = self.log_likelihood(answers, worker)
         probas += self.prior(answers, worker)
         probas /= (self.temperature + _CORRELATION * n)[:, None]
         tally = self.vote.tally(answers, worker)
@@ -137,19 +138,8 @@ class ConsensusModel:
         shares = self.vote.shares(tally, self.class_shares)
         if self.features and proba is not None:
             joint += (log_lift := self.features.log_lift(proba))
-            # In the vote, a model has a few answers, however sure it is.
-            says = softmax_in_place(log_lift, np.log(self.features.mean_proba))
-            say = _MODEL_ANSWERS / (n + _VOTE_PSEUDO_ANSWERS + _MODEL_ANSWERS)
-            shares += say[:, None] * (says - shares)
+            predicted = softmax_in_place(log_lift, np.log(self.features.mean_proba))
+            share = _MODEL_ANSWERS / (n + _VOTE_PSEUDO_ANSWERS + _MODEL_ANSWERS)
+            shares += share[:, None] * (predicted - shares)
         probas = softmax_in_place(joint)
         probas += (shares - probas) * (self.vote_share * (n > 0)[:, None])
-
-
-def keep_among(probas: np.ndarray, is_allowed: np.ndarray) -> None:
-    """Lower other classes, in place, to just under each task's best allowed one."""
-    each = np.arange(len(probas))
-    rows = ~is_allowed[each, probas.argmax(axis=1)] & is_allowed.any(axis=1)
-    allowed = (probas[rows] + 1e-300) * is_allowed[rows]
-    ceiling = 0.999 * allowed.max(axis=1, keepdims=True)
-    lowered = np.maximum(allowed, np.minimum(probas[rows], ceiling))
-    probas[rows] = lowered / lowered.sum(axis=1, keepdims=True)

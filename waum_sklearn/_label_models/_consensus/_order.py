@@ -39,9 +39,9 @@ class Scale:
 
 def find_scale(order: Any, answers: ShardedAnswers) -> Scale | None:
     """Read the parameter `order`. None if the classes have no order."""
-    classes = answers.roster.classes
+    classes = answers.meta.classes
     if isinstance(order, str) and order == "auto":
-        order = answers.roster.order or ("numeric" if _are_ratings(answers) else None)
+        order = answers.meta.order or ("numeric" if _are_ratings(answers) else None)
     if order is None:
         return None
     if len(classes) > MAX_LEVELS:
@@ -77,7 +77,7 @@ def _are_ratings(answers: ShardedAnswers) -> bool:
 
     At every cut of a scale, the two neighbours are confused more than other pairs.
     """
-    values = _as_numbers(answers.roster.classes)
+    values = _as_numbers(answers.meta.classes)
     is_scale = np.isfinite(values).all() and len(np.unique(values)) == len(values)
     if not is_scale or not 3 <= len(values) <= MAX_LEVELS:
         return False
@@ -90,12 +90,13 @@ def _are_ratings(answers: ShardedAnswers) -> bool:
         rank = np.unique(middles.astype(int), return_inverse=True)[1][rank]
     if (n_bins := rank.max() + 1) < 4:  # three classes fit some order by chance
         return False
-    met = votes.total(_coincidences, rank)
-    by_chance = np.outer(met.sum(axis=1), met.sum(axis=1)) / max(met.sum(), 1)
-    near, near_by_chance = met.diagonal(1), by_chance.diagonal(1)
+    observed = votes.total(_coincidences, rank)
+    margins = observed.sum(axis=1)
+    by_chance = np.outer(margins, margins) / max(observed.sum(), 1)
+    near, near_by_chance = observed.diagonal(1), by_chance.diagonal(1)
     far, far_by_chance = (
         [table[:cut, cut:].sum() for cut in range(1, n_bins)] - table.diagonal(1)
-        for table in (met, by_chance)
+        for table in (observed, by_chance)
     )
     expected = near_by_chance * (far + 1) / (far_by_chance + 1)
     lift = near.sum() / (expected.sum() + 1)
@@ -103,7 +104,7 @@ def _are_ratings(answers: ShardedAnswers) -> bool:
         return False
     # Codes may form a ring, whose ends are confused as neighbours are.
     as_far = by_chance[0, -1] * (far.sum() + 1) / (far_by_chance.sum() + 1)
-    if met[0, -1] > 1 + as_far * max(1, lift / 1.8):
+    if observed[0, -1] > 1 + as_far * max(1, lift / 1.8):
         return False
     # Or they come in similar pairs, between which nothing is confused.
     return bool(np.min((near + 2 * np.sqrt(near) + 1) / (expected + 1)) > lift**0.25)
