@@ -176,6 +176,12 @@ def test_an_interrupted_run_leaves_earlier_results_whole(monkeypatch):
     assert contents("out") == before
 
 
+def test_results_never_replace_a_file_of_reference_workers():
+    write("workers.csv", "worker\nw1")
+    with pytest.raises(SystemExit, match="workers.csv is an input"):
+        waum("--reference workers.csv", out=".")
+
+
 def test_results_never_replace_an_input():
     Path("texts.csv").rename("tasks.csv")
     before = contents(".")

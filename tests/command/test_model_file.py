@@ -13,8 +13,13 @@ from sklearn.linear_model import LogisticRegression
 
 from waum_sklearn import Consensus, CrowdLabels, WAUMAggregator, read_answers
 from waum_sklearn._command._cli import main
-from waum_sklearn._command._labeller import Labeller
-from waum_sklearn._command._model_file import MODEL, PICKLED_MODEL, Model, load_model
+from waum_sklearn._command._model import (
+    MODEL,
+    PICKLED_MODEL,
+    Labeller,
+    Model,
+    load_model,
+)
 from waum_sklearn._data._crowd_labels import to_answers
 from waum_sklearn._storage import _format
 from waum_sklearn.datasets import make_crowd
@@ -60,7 +65,9 @@ def test_the_file_predicts_as_the_estimator(features, params):
     for given, encoded in [(None, None), (later, to_answers(later))]:
         expected = estimator.predict_proba(features, answers=given)
         assert_allclose(
-            labeller.predict(features, None, encoded)[0], expected, atol=1e-5
+            labeller.label(pd.Index(IDS), features, None, encoded)[1],
+            expected,
+            atol=1e-5,
         )
 
 
@@ -69,7 +76,9 @@ def test_the_file_predicts_as_the_estimator(features, params):
 def test_the_file_aggregates_as_consensus(order):
     y, later = crowds()
     estimator = Consensus(order, groups={"w1": "a", "new": "a"}).fit(y)
-    probas, *_ = stored_and_loaded(estimator).predict(None, None, to_answers(later))
+    _, probas, _ = stored_and_loaded(estimator).label(
+        later.tasks, None, None, to_answers(later)
+    )
     assert_allclose(probas, estimator.predict_proba(later))
 
 

@@ -26,7 +26,7 @@ from tiny_models import save_image_model, save_text_model
 
 from waum_sklearn import Consensus, read_answers
 from waum_sklearn._command._cli import main
-from waum_sklearn._command._model_file import load_model
+from waum_sklearn._command._model import load_model
 
 pytestmark = pytest.mark.usefixtures("inputs", "models")
 QUICK = "--aggregation weighted"

@@ -10,8 +10,8 @@ from command_helpers import IDS, N_ANSWERED, TRUTH, contents, result, waum, writ
 
 from waum_sklearn import Consensus, WAUMAggregator, read_answers
 from waum_sklearn._command._cli import main
-from waum_sklearn._command._feedback import describe_gaps
 from waum_sklearn._command._results import allot
+from waum_sklearn._command._review import describe_gaps
 from waum_sklearn._pages._review_page import audit_order
 from waum_sklearn.datasets import make_crowd
 from waum_sklearn.metrics import label_accuracy

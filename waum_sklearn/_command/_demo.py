@@ -1,10 +1,10 @@
 """A tour of the weekly loop on scikit-learn's digits, with simulated people."""
 
 import shlex
+from argparse import Namespace
 from collections.abc import Hashable
 from contextlib import chdir
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,10 +16,9 @@ from sklearn.neighbors import NearestNeighbors
 from .._data._crowd_labels import CrowdLabels
 from .._pages._review_page import audit_order
 from ..datasets import make_crowd
-from ._flags import parse
-from ._options import PredictOptions, RunOptions
+from ._cli import parse
 from ._predict import predict
-from ._result_folder import holds_a_run
+from ._result_folder import refuse_to_replace_a_run
 from ._run import run
 
 _INPUTS = "simulated"  # the folder of all that the demo gives to the commands
@@ -28,13 +27,11 @@ _N_FIRST, _N_WITHHELD = 3, 4  # answers per digit
 _BUDGET, _N_CHECKED, _N_AUDITED = 200, 20, 100
 
 
-def run_demo(out: Path = Path("waum-demo")) -> None:
-    """Play the loop in the folder `out`, and compare each step with the truth."""
-    if holds_a_run(out) and not (out / _INPUTS).is_dir():
-        raise FileExistsError(
-            f"{out} holds the results of a run, which the demo would replace. Choose "
-            "another --out."
-        )
+def demo(flags: Namespace) -> None:
+    """Play the loop in the folder --out, and compare each step with the truth."""
+    out = flags.out
+    if not (out / _INPUTS).is_dir():
+        refuse_to_replace_a_run(out, "the demo")
     (out / _INPUTS).mkdir(parents=True, exist_ok=True)
     print(f"$ cd {shlex.quote(str(out))}\n")
     with chdir(out):
@@ -80,11 +77,11 @@ def _play() -> dict[str, float]:
 
 def _waum(line: str, pictures: Any) -> None:
     print(f"$ waum {line}", flush=True)
-    command, flags = parse(shlex.split(line))
-    if command == "run":
-        run(RunOptions(**flags), pictures, _ABOUT)
+    flags = parse(shlex.split(line))
+    if flags.command == "run":
+        run(flags, pictures, _ABOUT)
     else:
-        predict(PredictOptions(**flags))
+        predict(flags)
 
 
 def _save(table: pd.DataFrame | pd.Series, name: str) -> str:

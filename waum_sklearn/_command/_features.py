@@ -6,28 +6,24 @@ with them, needs a new `FORMAT_VERSION`.
 """
 
 import os
-from dataclasses import dataclass
+from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from sklearn.impute import SimpleImputer
-from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import OneHotEncoder
 
 from .._data._features import require_finite
-from .._data._votes import Votes
 from .._reading import FeatureTable
 from .._utils._messages import some, warn
 from ._familiarity import fit_gaussian, mahalanobis
-from ._options import Options
-from ._task_data import TaskData
+from ._inputs import TaskData
 from ._terms import apply_terms, learn_terms
 
 MAX_CATEGORIES = 200
 _N_OUTSIDE = 5  # fewer new values may fall outside a column's range by chance
-_MAX_HIDDEN = 128  # with more classes, a network is smaller than a linear model
 _NO_FEATURES = (
     "No features were given, so the labels come from the answers alone and nothing was "
     "pruned. To find ambiguous tasks, add --features, --texts or --images."
@@ -36,68 +32,32 @@ _NO_FEATURES = (
 Recipe = dict[str, Any]
 
 
-@dataclass(frozen=True, eq=False)
-class LearnedFeatures:
-    """The features of a run's tasks, and how to make those of later ones."""
-
-    X: Any  # None, for answers alone
-    recipe: Recipe
-    distances: np.ndarray | None  # of each task's input from the others
-    description: str
-
-    def settings(self, votes: Votes, aggregation: str) -> dict[str, Any]:
-        """Give the parameters of a `WAUMAggregator` that suit these features."""
-        if "hashes" not in self.recipe:
-            return {}
-        n_classes = votes.n_classes
-        # Classes are nearly linear in words, and a wide layer only takes longer.
-        narrow = {"net_params": {"module__hidden": min(4 * n_classes, _MAX_HIDDEN)}}
-        # A classifier learns hard labels, which do not say how people would split.
-        if n_classes > _MAX_HIDDEN or aggregation == "distribution":
-            return narrow
-        return narrow | {
-            "feature_model": LogisticRegression(C=10, solver="newton-cg"),
-            # A step costs the whole vocabulary, and margins need only 20 an epoch.
-            "batch_size": int(
-                np.clip(np.count_nonzero(votes.n_answers) // 20, 64, 1024)
-            ),
-        }
-
-
-def learn_features(data: TaskData, options: Options) -> LearnedFeatures:
-    """Turn the data of a run into features."""
-    recipe: Recipe = {"kind": options.kind}
-    if options.kind == "none":
-        return LearnedFeatures(None, recipe, None, _NO_FEATURES)
-    if data.texts is not None and options.encoder is None:
+def learn_features(
+    data: TaskData, flags: Namespace
+) -> tuple[Any, np.ndarray | None, Recipe, str]:
+    """Give a run's features, their held-out distances, the recipe and a description."""
+    recipe: Recipe = {"kind": flags.kind}
+    if flags.kind == "none":
+        return None, None, recipe, _NO_FEATURES
+    if data.texts is not None and flags.encoder is None:
         terms, X, distances = learn_terms(data.texts)
         description = f"Features: TF-IDF of the texts, with {X.shape[1]:,} terms."
-        return LearnedFeatures(X, recipe | terms, distances, description)
-
-    if data.table is not None:
-        recipe |= _learn_table(data.table)
-        X = _encode_table(data.table, recipe)
-        origin = f"{X.shape[1]:,} per task, from {options.features}"
-    elif data.array is not None:
-        X, recipe["shape"] = data.array, data.array.shape[1:]
-        origin = f"{X[0].size:,} per task, from {options.features}"
-    else:
-        encoder = _fitted_encoder(options.encoder, options)
-        name = encoder.model
-        recipe["encoder"] = os.path.abspath(name) if os.path.isdir(name) else name
-        recipe["probe"] = _embed_probe(encoder, options).tolist()
-        X, origin = _embed(encoder, data), f"embeddings by {name}"
-    require_finite(X, data.tasks)
-    distances = np.zeros(len(X))
+        return X, distances, recipe | terms, description
+    X, distances = _dense_features(recipe, data, flags), np.zeros(len(data.tasks))
     if (numbers := _numbers(X, recipe)).size:
         recipe["gaussian"], distances = fit_gaussian(numbers)
-    return LearnedFeatures(X, recipe, distances, f"Features: {origin}.")
+    origin = f"{X[0].size:,} per task, from {flags.features}"
+    if "encoder" in recipe:
+        origin = f"embeddings by {flags.encoder or recipe['encoder']}"
+    return X, distances, recipe, f"Features: {origin}."
 
 
 def apply_recipe(
-    recipe: Recipe, data: TaskData, options: Options
+    recipe: Recipe, data: TaskData, flags: Namespace
 ) -> tuple[Any, np.ndarray | None]:
     """Give the features of later tasks, and their distances from those of the run."""
+    if flags.kind == "none":
+        return None, None
     if data.texts is not None and "idf" in recipe:
         X, distances = apply_terms(recipe, data.texts)
         if len(unknown := data.tasks[np.diff(X.indptr) == 0]):
@@ -106,8 +66,7 @@ def apply_recipe(
                 "knows, so they say nothing about their labels."
             )
         return X, distances
-    X = _dense_features(recipe, data, options)
-    require_finite(X, data.tasks)
+    X = _dense_features(recipe, data, flags)
     if "gaussian" not in recipe:
         return X, np.zeros(len(X))
     return X, mahalanobis(recipe["gaussian"], _numbers(X, recipe), np.arange(len(X)))
@@ -118,29 +77,24 @@ def _numbers(X: np.ndarray, recipe: Recipe) -> np.ndarray:
     return X[:, : len(recipe["numeric"])] if "numeric" in recipe else X
 
 
-def _dense_features(recipe: Recipe, data: TaskData, options: Options) -> np.ndarray:
+def _dense_features(recipe: Recipe, data: TaskData, flags: Namespace) -> np.ndarray:
+    """Follow the `recipe`. In a run it is still blank, and is filled in on the way."""
     if data.table is not None:
+        if "numeric" not in recipe:
+            recipe |= _learn_table(data.table)
         _note_drift(data.table, recipe)
-        return _encode_table(data.table, recipe)
-    if data.array is not None:
-        if data.array.shape[1:] != recipe["shape"]:
+        X = _encode_table(data.table, recipe)
+    elif data.array is not None:
+        X = data.array
+        if X.shape[1:] != recipe.setdefault("shape", X.shape[1:]):
             raise ValueError(
-                f"The rows of {options.features} have the shape "
-                f"{data.array.shape[1:]}, and the model learned from "
-                f"{recipe['shape']}. Make them as those of the run were made."
+                f"The rows of {flags.features} have the shape {X.shape[1:]}, and the "
+                f"model learned from {recipe['shape']}. Make them as the run's were."
             )
-        return data.array
-    encoder = _fitted_encoder(options.encoder or recipe["encoder"], options)
-    now, then = _embed_probe(encoder, options), np.array(recipe["probe"])
-    # Another device rounds differently, and another model does much more.
-    tolerance = 0.02 * np.linalg.norm(then)
-    if now.shape != then.shape or np.linalg.norm(now - then) > tolerance:
-        raise ValueError(
-            f"The encoder {encoder.model} does not give the embeddings that the model "
-            f"learned from, which {recipe['encoder']} gave. Name a copy of that one "
-            "with --encoder, or make a new model with waum run."
-        )
-    return _embed(encoder, data)
+    else:
+        X = _embed(recipe, data, flags)
+    require_finite(X, data.tasks)
+    return X
 
 
 def _learn_table(table: FeatureTable) -> Recipe:
@@ -193,26 +147,30 @@ def _encode_table(table: FeatureTable, recipe: Recipe) -> np.ndarray:
     return np.hstack([X, one_hot.fit_transform(table.categories.to_numpy(object))])
 
 
-def _fitted_encoder(model: str | None, options: Options) -> Any:
+def _embed(recipe: Recipe, data: TaskData, flags: Namespace) -> np.ndarray:
     from ..encoders import ImageEncoder, TextEncoder
 
-    encoder = (ImageEncoder if options.images else TextEncoder)(
-        cache_dir=options.cache_dir, device=options.device, verbose=options.verbose
+    encoder: Any = (ImageEncoder if flags.images else TextEncoder)(
+        cache_dir=flags.cache_dir, device=flags.device
     )
-    return (encoder if model is None else encoder.set_params(model=model)).fit()
+    name = flags.encoder or recipe.get("encoder", encoder.model)
+    encoder.set_params(model=name).fit()
+    recipe.setdefault("encoder", os.path.abspath(name) if os.path.isdir(name) else name)
 
-
-def _embed(encoder: Any, data: TaskData) -> np.ndarray:
-    return encoder.transform(data.texts if data.images is None else data.images)
-
-
-def _embed_probe(encoder: Any, options: Options) -> np.ndarray:
-    """Embed a fixed item, by which the encoder is recognised without its weights."""
+    # The embedding of a fixed item tells the encoder, whose weights are not stored.
     with TemporaryDirectory() as folder:
-        (image := Path(folder, "ramp.pgm")).write_bytes(
-            b"P5 16 16 255 " + bytes(range(256))
+        image = Path(folder, "ramp.pgm")
+        image.write_bytes(b"P5 16 16 255 " + bytes(range(256)))
+        item = image if flags.images else "A good film, and not a bad one."
+        [now] = encoder.transform([item])
+    then = np.array(recipe.setdefault("probe", now.tolist()))
+    # Another device rounds differently, and another model does much more.
+    tolerance = 0.02 * np.linalg.norm(then)
+    if now.shape != then.shape or np.linalg.norm(now - then) > tolerance:
+        raise ValueError(
+            f"The encoder {name} does not give the embeddings that the model learned "
+            f"from, which {recipe['encoder']} gave. Name a copy of that one with "
+            "--encoder, or make a new model with waum run."
         )
-        item = image if options.images else "A good film, and not a bad one."
-        vector = encoder.set_params(verbose=0).transform([item])[0]
-    encoder.set_params(verbose=options.verbose)
-    return vector
+    encoder.set_params(verbose=flags.verbose)
+    return encoder.transform(data.images if flags.images else data.texts)

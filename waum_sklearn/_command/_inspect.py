@@ -1,26 +1,29 @@
 """`waum inspect`: show the columns of an export, and what is read from it."""
 
+from argparse import Namespace
 from collections.abc import Iterator
+from pathlib import Path
 
 import pandas as pd
 
 from .. import _reading
-from ._options import ReadOptions
-from ._task_data import describe_exports, request_of
+from .._reading import Exports, quoted
+from .._utils._messages import some
+from ._inputs import label_key, request_of
 from ._wording import in_flags, warnings_as_notes
 
 MAX_BYTES = 2**25  # of each file of lines, so that the answer comes at once
+_MAX_COLUMNS, _MAX_QUESTIONS, _MAX_CLASSES = 200, 20, 12
 
-_MAX_COLUMNS = 200
 
-
-def inspect(options: ReadOptions) -> None:
+@warnings_as_notes()
+def inspect(flags: Namespace) -> None:
     """Print the columns and, if the flags give a reading, a digest of the answers."""
-    request, cut = request_of(options), []
+    request, cut = request_of(flags), []
 
     def tables() -> Iterator[pd.DataFrame]:
         shown = None
-        for table in _reading.open_exports(options.answers, request, MAX_BYTES):
+        for table in _reading.open_exports(flags.answers, request, MAX_BYTES):
             if set(table) != shown:
                 lines = _reading.describe_columns(table, _MAX_COLUMNS)
                 print(table.attrs["path"], *lines, "", sep="\n", flush=True)
@@ -29,66 +32,55 @@ def inspect(options: ReadOptions) -> None:
                 cut.append(f"the first {len(table):,} rows of {table.attrs['path']}")
             yield table
 
-    with warnings_as_notes():
-        try:
-            exports = _reading.read_exports(tables(), request)
-        except _reading.ShapeError as error:
-            cause = in_flags(error).partition("\n")[0]  # the columns are shown already
-            print(cause, *map(in_flags, _reading.LAYOUT_LINES), sep="\n")
-            return
-    print(digest(exports, options))
+    try:
+        exports = _reading.read_exports(tables(), request)
+    except _reading.ShapeError as error:
+        cause = in_flags(error).partition("\n")[0]  # the columns are shown already
+        print(cause, *map(in_flags, _reading.LAYOUT_LINES), sep="\n")
+        return
+    print(describe_exports(exports, flags.answers), *digest(exports.rows), sep="\n")
     if cut:
         print(f"This counts only {', and '.join(cut)}. waum run reads them all.")
 
 
-def digest(exports: _reading.Exports, options: ReadOptions) -> str:
-    """Say what was read, with enough of it for a user to see a wrong reading."""
-    lines = _describe_answers(exports.rows)
-    return "\n".join([describe_exports(exports, options), *lines])
-
-
-def _describe_answers(rows: pd.DataFrame) -> Iterator[str]:
-    """Count the tasks, the workers and the classes, and show the first answers."""
-    roles = [role for role in ("task", "question", "worker", "label") if role in rows]
-    key = roles[:-2]
-    sizes = (
-        rows.value_counts(key, sort=False) if key[1:] else rows["task"].value_counts()
+def describe_exports(exports: Exports, paths: list[Path]) -> str:
+    """Say what was read, and from which columns."""
+    files = some([path.name for path in paths])
+    columns = ", ".join(
+        f"{role}: {exports.columns[role]}"
+        for role in ("task", "worker", "label", "question", "text", "gold")
+        if role in exports.rows and role in exports.columns
     )
+    return f"Read {len(exports.rows):,} answers from {files} ({columns})."
+
+
+def digest(rows: pd.DataFrame) -> Iterator[str]:
+    """Show enough of the answers for a user to see a wrong reading."""
+    key = label_key(rows)
+    sizes = rows.groupby(key, sort=False).size()
     low, high = sizes.min(), sizes.max()
-    per_task = (
-        f"{low:,}"
-        if low == high
-        else f"{low:,} to {high:,} (median {sizes.median():g})"
-    )
-    n_tasks = rows["task"].nunique() if key[1:] else len(sizes)
+    spread = f" to {high:,} (median {sizes.median():g})" if low < high else ""
     yield (
-        f"  {n_tasks:,} tasks, {rows['worker'].nunique():,} workers; answers per "
-        f"{' and '.join(key)}: {per_task}"
+        f"  {len(sizes.index.unique(0)):,} tasks, {rows['worker'].nunique():,} "
+        f"workers; answers per {' and '.join(key)}: {low:,}{spread}"
     )
     if "question" in rows:
         questions = list(rows.groupby("question", sort=False)["label"])
         yield f"  {len(questions):,} questions:"
-        for question, labels in questions[:20]:
-            yield _classes(f"    {_reading.quoted(question, 40)}, ", labels)
-        yield from [f"    and {len(questions) - 20:,} more"] * (len(questions) > 20)
+        for question, labels in questions[:_MAX_QUESTIONS]:
+            yield f"    {quoted(question, 40)}, {_count_classes(labels)}"
+        if questions[_MAX_QUESTIONS:]:
+            yield f"    and {len(questions) - _MAX_QUESTIONS:,} more"
     else:
-        yield _classes("  ", rows["label"])
-    first = [
-        roles,
-        *(
-            [_reading.quoted(text) for text in row]
-            for row in rows[roles][:3].to_numpy()
-        ),
-    ]
-    widths = [max(map(len, column)) for column in zip(*first, strict=True)]
-    for row in first:
+        yield f"  {_count_classes(rows['label'])}"
+    first = rows[:3][[*key, "worker", "label"]].map(quoted)
+    widths = [max(map(len, [role, *cells])) for role, cells in first.items()]
+    for row in [first.columns, *first.to_numpy()]:
         yield "  " + "  ".join(map(str.ljust, row, widths)).rstrip()
 
 
-def _classes(start: str, labels: pd.Series) -> str:
+def _count_classes(labels: pd.Series) -> str:
     counts = labels.value_counts()
-    items = [
-        f"{_reading.quoted(name)} {count:,}" for name, count in counts[:12].items()
-    ]
-    rest = f" and {len(counts) - 12:,} more" * (len(counts) > 12)
-    return f"{start}{len(counts):,} classes: {', '.join(items)}{rest}"
+    items = [f"{quoted(name)} {n:,}" for name, n in counts[:_MAX_CLASSES].items()]
+    rest = f" and {len(counts) - len(items):,} more" * (len(counts) > len(items))
+    return f"{len(counts):,} classes: {', '.join(items)}{rest}"

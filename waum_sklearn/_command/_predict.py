@@ -1,7 +1,6 @@
-"""The steps of `waum predict`, in order."""
+"""`waum predict`: label new tasks with the model of a run."""
 
-from pathlib import Path
-from typing import Any
+from argparse import Namespace
 
 import numpy as np
 import pandas as pd
@@ -9,84 +8,74 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._questions import UNNAMED, each_question
 from .._data._table import COLUMNS
-from .._multi_output import vote_or_class, with_class
 from .._reading import Exports
-from .._reports._tables import prediction_report
 from .._utils._messages import some, warn
+from . import _inputs, _results
 from ._features import apply_recipe
-from ._feedback import (
-    encode_answers,
-    exported_gold,
-    named_workers,
-    tasks_of,
-    without_workers,
-)
-from ._labeller import Labeller
-from ._model_file import Model, load_model
-from ._options import PredictOptions
-from ._result_folder import check_folder, holds_a_run, write_results
-from ._results import (
-    check_format,
-    describe_labels,
-    earlier_labels,
-    table_files,
-    task_table,
-)
-from ._task_data import (
-    TaskData,
-    describe_exports,
-    read_exports,
-    read_task_data,
-)
+from ._inspect import describe_exports
+from ._model import Labeller, Model, load_model
+from ._result_folder import check_folder, refuse_to_replace_a_run, write_results
+from ._review import encode_answers, exported_gold
 from ._wording import warnings_as_notes
 
-_INPUTS = {
+_FLAGS_OF_KIND = {
     "table": "a table of --features",
     "array": "a .npy file of --features",
     "texts": "--texts",
     "images": "--images",
-    "none": "answers alone",
 }
 
 
-def predict(options: PredictOptions) -> None:
+@warnings_as_notes()
+def predict(flags: Namespace) -> None:
     """Label new tasks with a stored model, write them and print a summary."""
-    if holds_a_run(options.out):
-        raise FileExistsError(
-            f"{options.out} holds the results of a run, which would be replaced. "
-            "Choose another --out."
-        )
-    check_format(options.format)
-    check_folder(options.out, [f"tasks.{options.format}"], options.inputs)
+    refuse_to_replace_a_run(flags.out, "the predictions")
+    check_folder(flags, ["tasks"])
+    model = load_model(flags.results)
+    if mismatch := _mismatch(model, flags):
+        raise ValueError(f"The model in {flags.results} {mismatch}")
+    recipe = model.recipe
+    labellers = dict(zip(model.questions, model.labellers, strict=True))
 
-    with warnings_as_notes():
-        model = load_model(options.results)
-        _check_inputs(model, options)
-        recipe = model.recipe
-        labellers = dict(zip(model.questions, model.labellers, strict=True))
-        exports = _read_exports(model, options)
-        excluded = named_workers(exports, options.exclude_workers)
-        answers = without_workers(exports, {*model.excluded_workers, *excluded})
-        tasks = pd.Index((answers if options.kind == "none" else exports.rows)["task"])
-        columns = list(recipe.get("categories", [])), recipe.get("numeric")
-        data = read_task_data(options, exports, tasks.unique(), *columns)
-        gold = exported_gold(exports, data.tasks)
-        given = encode_answers(answers, data.tasks, gold) if len(answers) else {}
-        _check_answers(given, labellers)
-        _note_known_tasks(data, options.results)
-        X, distances = _features(model, data, options)
-        labelled = each_question(
-            lambda q: _label(labellers[q], data.tasks, X, distances, given.get(q)),
-            [question for question in labellers if X is not None or question in given],
+    exports = _read_exports(model, flags)
+    excluded = _inputs.named_workers(exports, flags.exclude_workers)
+    answers = _inputs.without_workers(
+        exports.rows, excluded.union(model.excluded_workers)
+    )
+    tasks = pd.Index((answers if flags.kind == "none" else exports.rows)["task"])
+    columns = list(recipe.get("categories", [])), recipe.get("numeric")
+    data = _inputs.read_task_data(flags, exports, tasks.unique(), *columns)
+    gold = exported_gold(exports.rows, data.tasks)
+    given = encode_answers(answers, data.tasks, gold, gold[:0]) if len(answers) else {}
+    _check_questions(labellers, given)
+    # The model has no task ids, but the run's own table may be beside it.
+    if (earlier := _results.earlier_labels(flags.results)) is not None:
+        is_known = data.tasks.isin(earlier.index.get_level_values(0))
+        if is_known.any():
+            warn(
+                f"The run also had the tasks {some(data.tasks[is_known])}. Their "
+                "answers and gold from then are not counted here, so its own labels "
+                "for them may be better."
+            )
+
+    X, distances = apply_recipe(recipe, data, flags)
+    if X is None:  # a task may lack some questions
+        given = {q: one.where(one.votes.is_labelled) for q, one in given.items()}
+    elif model.labellers[0].limits is None:
+        warn(
+            "An earlier release wrote this model, which cannot tell unfamiliar inputs. "
+            "Repeat the run to have them marked."
         )
-        table = task_table(labelled, data)
-        write_results(
-            options.out, files := table_files({"tasks": table}, options.format)
-        )
-    if options.answers:
-        print(describe_exports(exports, options))
-    n_classes = max(len(labeller.classes) for labeller in model.labellers)
-    print(describe_labels(table, answers["worker"].nunique(), n_classes))
+    labelled = each_question(
+        lambda q: labellers[q].label(data.tasks, X, distances, given.get(q)),
+        [question for question in labellers if X is not None or question in given],
+    )
+    table = _results.task_table(labelled, data)
+    write_results(flags.out, {f"tasks.{flags.format}": table})
+
+    if flags.answers:
+        print(describe_exports(exports, flags.answers))
+    print(_results.describe_labels(table, answers, model.labellers))
     if "unfamiliar" in table and table["unfamiliar"].any():
         n_unfamiliar = len(table[table["unfamiliar"]].index.unique(0))
         print(
@@ -97,83 +86,48 @@ def predict(options: PredictOptions) -> None:
         "Confidence is the model's own estimate, and can be far off. An audit of "
         "the run does not measure these labels."
     )
-    print(f"Wrote {', '.join(files)} to {options.out}")
+    print(f"Wrote tasks.{flags.format} to {flags.out}")
 
 
-def _label(
-    labeller: Labeller,
-    tasks: pd.Index,
-    X: Any,
-    distances: np.ndarray | None,
-    answers: Answers | None,
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Give one question's task report, soft labels and classes."""
-    classes, n_answers = labeller.classes, np.zeros(len(tasks), int)
-    is_gold = np.zeros(len(tasks), bool)
-    if answers is not None:
-        answers = answers.where(answers.votes.is_labelled) if X is None else answers
-        tasks, votes = answers.tasks, answers.votes
-        n_answers, is_gold = votes.n_answers, votes.is_gold
-    if len(classes) > 1:
-        probas, beliefs, unfamiliar = labeller.predict(X, distances, answers)
-    else:  # nobody varied in the run, so nothing was learned
-        probas = np.ones((len(tasks), 1))
-        unfamiliar = None if X is None else np.zeros(len(tasks), bool)
-        if answers is not None:
-            answers = with_class(answers, classes)
-            probas, classes = vote_or_class(answers, classes), answers.classes
-        assert labeller.precision is not None
-        is_guess = (n_answers == 0) & ~is_gold
-        beliefs = np.where(is_guess[:, None], probas * labeller.precision, probas)
-    report = prediction_report(tasks, classes, probas, beliefs, n_answers, is_gold)
-    if labeller.ratings is not None:
-        report["expected"] = probas @ labeller.ratings
-    if unfamiliar is not None:
-        report["unfamiliar"] = unfamiliar
-    return report, probas, classes
-
-
-def _check_inputs(model: Model, options: PredictOptions) -> None:
+def _mismatch(model: Model, flags: Namespace) -> str | None:
+    """Say what the model needs, if the flags give it something else."""
     kind = model.recipe["kind"]
-    if kind == "none" and (options.kind != "none" or not options.answers):
-        raise ValueError(
-            f"The model in {options.results} learned from answers alone, so give it "
-            "exports and nothing else. To label from --features, --texts or --images, "
-            "give them to waum run too."
+    if kind == "none" and (flags.kind != "none" or not flags.answers):
+        return (
+            "learned from answers alone, so give it exports and nothing else. To label "
+            "from --features, --texts or --images, give them to waum run too."
         )
-    if kind != options.kind:
-        given = "" if options.kind == "none" else f", and not {_INPUTS[options.kind]}"
-        raise ValueError(
-            f"The model in {options.results} needs {_INPUTS[kind]}{given}. Give the "
-            "new tasks as those of the run were given."
+    if kind != flags.kind:
+        given = (
+            "" if flags.kind == "none" else f", and not {_FLAGS_OF_KIND[flags.kind]}"
         )
-    if options.answers and bool(options.question) == (model.questions == [UNNAMED]):
-        raise ValueError(
-            f"The model in {options.results} learned "
-            + (
-                "a single question. Leave out --question."
-                if options.question
-                else f"the questions {some(model.questions)}. Give --question as then."
-            )
+        return (
+            f"needs {_FLAGS_OF_KIND[kind]}{given}. Give the tasks as the run got them."
         )
-    if options.encoder is not None and "encoder" not in model.recipe:
-        raise ValueError(
-            f"The model in {options.results} learned from TF-IDF. Leave out --encoder."
+    if flags.answers and flags.question and model.questions == [UNNAMED]:
+        return "learned a single question. Leave out --question."
+    if flags.answers and not flags.question and model.questions != [UNNAMED]:
+        return (
+            f"learned the questions {some(model.questions)}. Give --question as then."
         )
+    if flags.encoder is not None and "encoder" not in model.recipe:
+        return "learned from TF-IDF. Leave out --encoder."
+    return None
 
 
-def _read_exports(model: Model, options: PredictOptions) -> Exports:
-    if options.answers:
+def _read_exports(model: Model, flags: Namespace) -> Exports:
+    if flags.answers:
         classes = {name for one in model.labellers for name in one.classes.tolist()}
-        boxes = model.questions if options.question == ["@class"] else []
-        return read_exports(options, sorted(classes), boxes)
-    if options.exclude_workers:
+        boxes = model.questions if flags.question == ["@class"] else []
+        return _inputs.read_exports(flags, sorted(classes), boxes)
+    if flags.exclude_workers:
         raise ValueError("--exclude-workers needs exports to leave them out of.")
-    task_column = options.task[0] if options.task else model.task_column
+    task_column = flags.task[0] if flags.task else model.task_column
     return Exports(pd.DataFrame(columns=COLUMNS, dtype=object), {"task": task_column})
 
 
-def _check_answers(given: dict[str, Answers], labellers: dict[str, Labeller]) -> None:
+def _check_questions(labellers: dict[str, Labeller], given: dict[str, Answers]) -> None:
+    """Point out the questions and the classes that the model has not learned."""
     if new := [question for question in given if question not in labellers]:
         message = (
             f"The questions {some(new)} are not among the model's, "
@@ -185,47 +139,18 @@ def _check_answers(given: dict[str, Answers], labellers: dict[str, Labeller]) ->
         warn(message)
 
     def check(question: str) -> None:
-        labels, classes = given[question].classes, labellers[question].classes
-        if len(classes) > 1 and len(unknown := labels[~np.isin(labels, classes)]):
+        classes = labellers[question].classes
+        labels = given[question].classes if question in given else classes
+        if len(classes) > 1 and len(unknown := np.setdiff1d(labels, classes)):
             raise ValueError(
                 f"The labels {some(unknown)} are not among the model's classes, "
                 f"{some(classes)}. Correct them, name them with --missing, or learn "
                 "them by giving these exports to waum run too."
             )
+        if labellers[question].found_no_signal:
+            warn(
+                "The run found no signal in the features, so the label of a task with "
+                "no answer is a guess. Get answers for them, or more telling features."
+            )
 
-    each_question(check, [question for question in given if question in labellers])
-
-
-def _note_known_tasks(data: TaskData, results: Path) -> None:
-    """Compare with the run's own table, if it is there: the model has no task ids."""
-    if (labels := earlier_labels(results)) is None:
-        return
-    if len(known := data.tasks[data.tasks.isin(tasks_of(labels))]):
-        warn(
-            f"The run also had the tasks {some(known)}. Their answers and gold from "
-            "then are not counted here, so its own labels for them may be better."
-        )
-
-
-def _features(
-    model: Model, data: TaskData, options: PredictOptions
-) -> tuple[Any, np.ndarray | None]:
-    if options.kind == "none":
-        return None, None
-    if data.tasks.empty:
-        raise ValueError(f"{options.images} holds no image. Check the path.")
-
-    def note(question: str) -> None:
-        warn(
-            "The run found no signal in the features, so the label of a task with no "
-            "answer is a guess. Get answers for them, or more telling features."
-        )
-
-    labellers = zip(model.questions, model.labellers, strict=True)
-    each_question(note, [q for q, labeller in labellers if labeller.found_no_signal])
-    if any(labeller.limits is None for labeller in model.labellers):
-        warn(
-            "An earlier release wrote this model, which cannot tell unfamiliar inputs. "
-            "Repeat the run to have them marked."
-        )
-    return apply_recipe(model.recipe, data, options)
+    each_question(check, labellers)

@@ -4,16 +4,20 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Mapping
+from argparse import Namespace
+from collections.abc import Iterable
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from secrets import token_hex
+from typing import Any
 
 from filelock import FileLock
 
+from .._utils._extras import import_extra
 from .._utils._messages import some, warn
-from ._model_file import MODEL, PICKLED_MODEL
+from .._utils._spreadsheets import guarded
+from ._model import MODEL, PICKLED_MODEL
 
 # Lists the files that we wrote, with their digests, to tell them from the user's own.
 RECORD = ".waum.json"
@@ -38,71 +42,96 @@ def written_files(out: Path) -> dict[str, str | None]:
     return {n: record[n] for n in sorted(_RESULTS & {*record}) if (out / n).is_file()}
 
 
-def holds_a_run(out: Path) -> bool:
-    """Tell whether `out` has results of `waum run`."""
-    return _looks_like_a_run(out) or "report.html" in written_files(out)
-
-
 def _looks_like_a_run(out: Path) -> bool:
     has_model = (out / MODEL).exists() or (out / PICKLED_MODEL).exists()
     others = ("tasks.csv", "train.csv", "workers.csv", "report.html")
     return has_model or all((out / name).is_file() for name in others)
 
 
-def is_input(path: Path, inputs: Iterable[Path | str]) -> bool:
-    """Tell whether `path` is one of the `inputs`, under any name."""
-    return path.exists() and any(map(path.samefile, filter(os.path.isfile, inputs)))
+def refuse_to_replace_a_run(out: Path, by: str) -> None:
+    """Keep the other commands from writing over the results of `waum run`."""
+    if _looks_like_a_run(out) or "report.html" in written_files(out):
+        raise FileExistsError(
+            f"{out} holds the results of a run, which {by} would replace. Choose "
+            "another --out."
+        )
+
+
+def is_input(path: Path, flags: Namespace) -> bool:
+    """Tell whether a flag names the file at `path`, under any name."""
+    given = vars(flags)
+    names = [given.get(flag) for flag in ("features", "task_ids", "texts", "groups")]
+    for flag in ("answers", "gold", "audit", "exclude_workers", "reference"):
+        names += given.get(flag, [])
+    files = [name for name in names if name and os.path.isfile(name)]
+    return path.exists() and any(map(path.samefile, files))
 
 
 def check_folder(
-    out: Path, names: Iterable[str], inputs: Collection[Path | str]
+    flags: Namespace, tables: list[str], others: Iterable[str] = ()
 ) -> None:
     """Refuse now what would otherwise fail, or lose data, after a long fit."""
+    if flags.format == "parquet":
+        import_extra("pyarrow", "files")
+    out, names = flags.out, [f"{table}.{flags.format}" for table in tables]
     nearest = next(path for path in (out, *out.absolute().parents) if path.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise NotADirectoryError(
             f"{nearest} is not a folder that can be written to. Choose another --out."
         )
-    for result in (out / name for name in [*names, *written_files(out)]):
+    for result in (out / name for name in [*names, *others, *written_files(out)]):
         if result.is_dir():
             raise IsADirectoryError(f"{result} is a folder. Choose another --out.")
-        if is_input(result, inputs):
+        if is_input(result, flags):
             raise ValueError(
                 f"{result} is an input of this run, and the results would replace it. "
                 "Give it another name, or choose another --out."
             )
 
 
-def write_results(out: Path, files: Mapping[str, Callable[[Path], object]]) -> None:
-    """Have each of the `files` written aside, and only then move them all to `out`."""
+def write_results(out: Path, files: dict[str, Any]) -> None:
+    """Write each of the `files` aside, and only then move them all to `out`."""
     out.mkdir(parents=True, exist_ok=True)
     # A second run, of any user, waits here. The system lifts a killed run's lock.
     with FileLock(out / LOCK, mode=0o666):
-        aside = _write_aside(out, files)
+        # Not a temporary folder, whose files would stay private on Windows.
+        (aside := out / f"{_ASIDE}{token_hex(4)}").mkdir()
+        try:
+            for name, content in files.items():
+                _write(content, aside / name)
+            record = {name: _digest(aside / name) for name in files}
+            _write(json.dumps(record, indent=0), aside / RECORD)
+        except BaseException:
+            shutil.rmtree(aside, ignore_errors=True)
+            raise
         try:
             _swap(aside, out, list(files))
         except OSError as error:
+            with suppress(OSError):  # to where users see it, and no run clears it away
+                aside = aside.rename(_free_name(out, "new-results"))
             raise OSError(
                 f"The results could not be moved into {out} ({error}), and are in "
-                f"{_in_sight(aside)}. If a program has the earlier ones open, close "
-                "it, and move the new ones yourself."
+                f"{aside}. If a program has the earlier ones open, close it, and move "
+                "the new ones yourself."
             ) from error
         _remove_leftovers(out)
 
 
-def _write_aside(out: Path, files: Mapping[str, Callable[[Path], object]]) -> Path:
-    # Not a temporary folder, whose files would stay private on Windows.
-    aside = out / f"{_ASIDE}{token_hex(4)}"
-    aside.mkdir()
-    try:
-        for name, write in files.items():
-            write(aside / name)
-        record = {name: _digest(aside / name) for name in files}
-        (aside / RECORD).write_text(json.dumps(record, indent=0), encoding="utf-8")
-    except BaseException:
-        shutil.rmtree(aside, ignore_errors=True)
-        raise
-    return aside
+def _write(content: Any, path: Path) -> None:
+    """Write a text or a table, or call the function that writes `path`."""
+    if callable(content):
+        content(path)
+    elif isinstance(content, str):
+        path.write_text(content, encoding="utf-8")
+    elif path.suffix == ".csv":
+        table = guarded(content.reset_index())
+        # Without a byte order mark, Excel on Windows does not read UTF-8.
+        table.to_csv(path, index=False, float_format="%.6g", encoding="utf-8-sig")
+    else:
+        table = content.reset_index()
+        # A column of text keeps its type in a week when it is empty.
+        texts = [n for n in table if table[n].dtype == object or n == "group"]
+        table.astype(dict.fromkeys(texts, "string")).to_parquet(path, index=False)
 
 
 def _digest(path: Path) -> str:
@@ -157,13 +186,6 @@ def _move_all_or_none(moves: list[tuple[Path, Path]], marker: Path) -> None:
 def _free_name(out: Path, stem: str) -> Path:
     folders = (out / f"{stem}-{number}" for number in count(1))
     return next(path for path in folders if not os.path.lexists(path))
-
-
-def _in_sight(aside: Path) -> Path:
-    """Give the folder a name that users see, and that no later run clears away."""
-    with suppress(OSError):
-        return aside.rename(_free_name(aside.parent, "new-results"))
-    return aside
 
 
 def _remove_leftovers(out: Path) -> None:

@@ -1,7 +1,8 @@
 """The tables that the command writes: of the fit, of a budget, and of what changed."""
 
-from collections.abc import Callable
-from functools import partial
+from argparse import Namespace
+from bisect import bisect_right
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -11,12 +12,11 @@ from .._data._questions import of_question, stack
 from .._multi_output import stack_tasks
 from .._reports._selection import with_reasons
 from .._reports._summary import FitSummary
-from .._utils._extras import import_extra
 from .._utils._messages import warn
-from .._utils._spreadsheets import guarded, unguarded
-from ._feedback import label_key
-from ._result_folder import written_files
-from ._task_data import TaskData
+from ._inputs import TaskData, label_key
+from ._model import Labeller
+from ._result_folder import is_input, written_files
+from ._review import without_guards
 
 MAX_CLASS_COLUMNS = 100
 _N_LIKELIEST = 5
@@ -25,30 +25,39 @@ _N_LIKELIEST = 5
 # second does for a toss-up between two classes, from workers who are 80% right.
 _DECAY = 0.5
 
-_EARLIER_COLUMNS = ["task", "question", "label", "confidence", "source"]
 
-
-def result_tables(
-    summaries: dict[str, FitSummary], data: TaskData, excluded: pd.DataFrame
+def run_tables(
+    flags: Namespace,
+    summaries: dict[str, FitSummary],
+    data: TaskData,
+    excluded: pd.DataFrame,
+    earlier: pd.Series | None,
 ) -> dict[str, pd.DataFrame]:
-    """Give the tables of every run, by name. `excluded` has the answers left out."""
+    """Give the tables of a run, by name. `excluded` has the answers left out."""
     tasks = task_table(
         {q: (s.tasks(), s.probas, s.answers.classes) for q, s in summaries.items()},
         data,
     )
     is_kept = (tasks["source"] != "model") & ~tasks.get("pruned", np.False_)
-    trained_on = tasks.filter(regex=r"^(label$|text$|image$|proba_|top\d)")
-    excluded = excluded.set_index(label_key(excluded))
+    train = tasks.filter(regex=r"^(label$|text$|image$|proba_|top\d)")[is_kept]
+    left_out = excluded.set_index(label_key(excluded))["worker"]
     workers = stack(
-        {
-            question: _worker_table(summary, of_question(excluded["worker"], question))
-            for question, summary in summaries.items()
-        }
+        {q: _worker_table(s, of_question(left_out, q)) for q, s in summaries.items()}
     )
-    return {
-        "tasks": tasks,
-        "train": trained_on[is_kept],
-        "workers": workers if workers.index.nlevels == 1 else workers.sort_index(),
+    workers = workers.sort_index() if "question" in excluded else workers
+    tables = {"tasks": tasks, "train": train, "workers": workers}
+    if flags.budget is not None:
+        tables["relabel"] = _relabel_table(tasks, flags.budget)
+    if earlier is None:
+        return tables
+    if is_input(path := flags.out / f"changes.{flags.format}", flags) or path.is_dir():
+        warn(f"{path} is your own, so the changed labels are not written there.")
+        return tables
+    previous = earlier.reindex(tasks.index)
+    changes = tasks[["label", "confidence", "source"]]
+    changes.insert(0, "previous_label", previous)
+    return tables | {
+        "changes": changes[previous.notna() & (previous != tasks["label"])]
     }
 
 
@@ -67,8 +76,11 @@ def task_table(
         )
     table = stack_tasks(reports, data.tasks)
     tasks = table.index.get_level_values(0)
-    shown = {name: column.reindex(tasks).array for name, column in data.shown.items()}
-    return pd.concat([table.assign(**shown), stack(soft, data.tasks)], axis=1)
+    if data.texts is not None:
+        table["text"] = data.texts.reindex(tasks).array
+    if data.images is not None:
+        table["image"] = data.images.map(str).reindex(tasks).array
+    return pd.concat([table, stack(soft, data.tasks)], axis=1)
 
 
 def _likeliest(probas: np.ndarray, classes: np.ndarray) -> dict[str, np.ndarray]:
@@ -93,48 +105,7 @@ def _worker_table(summary: FitSummary, left_out: pd.Series) -> pd.DataFrame:
     )
 
 
-def describe_labels(tasks: pd.DataFrame, n_workers: int, n_classes: int) -> str:
-    """Count the labels of a task report by their source."""
-    n_from = tasks["source"].value_counts()
-    origins = {
-        "crowd": f"from the answers of {n_workers:,} workers",
-        "gold": "from gold",
-        "model": "from features alone",
-    }
-    counts = ", ".join(f"{n_from[k]:,} {origins[k]}" for k in origins if k in n_from)
-    if tasks.index.nlevels > 1:
-        n_tasks, n_questions = (len(tasks.index.unique(level)) for level in (0, 1))
-        return f"Labelled {n_tasks:,} tasks on {n_questions:,} questions: {counts}."
-    return f"Labelled {len(tasks):,} tasks in {n_classes:,} classes: {counts}."
-
-
-def check_format(suffix: str) -> None:
-    """Refuse now, and not after the fit, a format that cannot be written."""
-    if suffix == "parquet":
-        import_extra("pyarrow", "files")
-
-
-def table_files(
-    tables: dict[str, pd.DataFrame], suffix: str
-) -> dict[str, Callable[[Path], object]]:
-    """Give what writes each table to a path, by file name."""
-    return {f"{name}.{suffix}": partial(_write, tables[name]) for name in tables}
-
-
-def _write(table: pd.DataFrame, path: Path) -> None:
-    table = table.reset_index()
-    if path.suffix == ".csv":
-        # Without a byte order mark, Excel on Windows does not read UTF-8.
-        guarded(table).to_csv(
-            path, index=False, float_format="%.6g", encoding="utf-8-sig"
-        )
-        return
-    # A column of text keeps its type in a week when it is empty.
-    texts = [name for name in table if table[name].dtype == object or name == "group"]
-    table.astype(dict.fromkeys(texts, "string")).to_parquet(path, index=False)
-
-
-def relabel_table(tasks: pd.DataFrame, budget: int) -> pd.DataFrame:
+def _relabel_table(tasks: pd.DataFrame, budget: int) -> pd.DataFrame:
     """Select from a table of tasks those to send back, the most promising first."""
     tasks = tasks[tasks["source"] != "gold"]
     if tasks.empty:
@@ -154,13 +125,13 @@ def allot(gain: np.ndarray, budget: int) -> np.ndarray:
     # a task joins in the round of its whole part, and its fraction is its turn there.
     level = np.log(np.maximum(gain, np.finfo(float).eps)) / -np.log(_DECAY)
     first_round, turn = np.divmod(level.max() - level, 1)
-    first_round = first_round.astype(int)
-    n_taking_part = np.bincount(first_round).cumsum()
-    n_rounds = np.searchsorted(n_taking_part.cumsum(), budget, side="right")
-    if n_rounds == len(n_taking_part):  # from here on, every task is in every round
-        n_rounds += (budget - n_taking_part.sum()) // len(gain)
-    n_more = np.maximum(n_rounds - first_round, 0)
-    last = np.flatnonzero(first_round <= n_rounds)
+
+    def after(n_rounds: int) -> np.ndarray:
+        return np.maximum(n_rounds - first_round, 0).astype(int)
+
+    possible = range(1, budget // len(gain) + int(first_round.max()) + 1)
+    n_rounds = bisect_right(possible, budget, key=lambda n: after(n).sum())
+    n_more, last = after(n_rounds), np.flatnonzero(first_round <= n_rounds)
     n_more[last[np.argsort(turn[last], kind="stable")][: budget - n_more.sum()]] += 1
     return n_more
 
@@ -181,40 +152,56 @@ def earlier_labels(out: Path) -> pd.Series | None:
 
 
 def _read_labels(path: Path) -> pd.Series:
+    columns = {"task", "question", "label", "confidence", "source"}
     if path.suffix == ".parquet":
-        table = pd.read_parquet(path).filter(_EARLIER_COLUMNS).astype(str)
+        table = pd.read_parquet(path).filter(columns).astype(str)
+        labels = table.set_index(label_key(table))["label"]
     else:
         table = pd.read_csv(
-            path, usecols=_EARLIER_COLUMNS.__contains__, dtype=str, na_filter=False
+            path, usecols=columns.__contains__, dtype=str, na_filter=False
         )
-        for name in table.columns.intersection(["task", "question", "label"]):
-            table[name] = unguarded(table[name])
-    key = ["task", "question"] if "question" in table else ["task"]
-    labels = table.set_index(key)[_EARLIER_COLUMNS[2:]][
-        "label"
-    ]  # a run writes all of them
-    if not labels.index.is_unique:
-        raise ValueError("A task is repeated.")
+        labels = without_guards(table, {})
+    if not ({"confidence", "source"} <= set(table) and labels.index.is_unique):
+        raise ValueError("A run did not write this table.")
     return labels
 
 
-def changes_table(tasks: pd.DataFrame, earlier: pd.Series) -> pd.DataFrame:
-    """Select from a table of tasks those whose label is not the `earlier` one."""
-    previous = earlier.reindex(tasks.index)
-    table = tasks[["label", "confidence", "source"]]
-    table.insert(0, "previous_label", previous)
-    return table[previous.notna() & (previous != tasks["label"])]
-
-
-def describe_changes(tasks: pd.Index, earlier: pd.Series, n_changed: int) -> str:
-    """Count the labels that changed, and the tasks that came and went."""
-    n_shared = tasks.isin(earlier.index).sum()
-    counts = {
-        "new tasks" if tasks.nlevels == 1 else "new": len(tasks) - n_shared,
-        "gone": len(earlier) - n_shared,
+def describe_labels(
+    tasks: pd.DataFrame, answers: pd.DataFrame, labellers: list[Labeller]
+) -> str:
+    """Count the labels of a table of tasks by their source."""
+    n_from = tasks["source"].value_counts()
+    origins = {
+        "crowd": f"from the answers of {answers['worker'].nunique():,} workers",
+        "gold": "from gold",
+        "model": "from features alone",
     }
-    others = "".join(f"; {what}: {n:,}" for what, n in counts.items() if n)
-    return (
-        f"Since the earlier results, {n_changed:,} of {n_shared:,} labels "
-        f"changed{others}."
-    )
+    counts = ", ".join(f"{n_from[k]:,} {origins[k]}" for k in origins if k in n_from)
+    if tasks.index.nlevels > 1:
+        n_tasks, n_questions = (len(tasks.index.unique(level)) for level in (0, 1))
+        return f"Labelled {n_tasks:,} tasks on {n_questions:,} questions: {counts}."
+    n_classes = len(labellers[0].classes)
+    return f"Labelled {len(tasks):,} tasks in {n_classes:,} classes: {counts}."
+
+
+def describe_tables(
+    tables: dict[str, pd.DataFrame], earlier: pd.Series | None
+) -> Iterator[str]:
+    """Say what a run pruned, what it changed, and what its budget buys."""
+    tasks = tables["tasks"]
+    if "pruned" in tasks:
+        n_pruned, n_kept = tasks["pruned"].sum(), len(tables["train"])
+        yield f"Pruned {n_pruned:,} as ambiguous, and kept {n_kept:,} to train on."
+    if earlier is not None and "changes" in tables:
+        n_shared = tasks.index.isin(earlier.index).sum()
+        new = "new tasks" if tasks.index.nlevels == 1 else "new"
+        counts = {new: len(tasks) - n_shared, "gone": len(earlier) - n_shared}
+        others = "".join(f"; {what}: {n:,}" for what, n in counts.items() if n)
+        yield (
+            f"Since the earlier results, {len(tables['changes']):,} of {n_shared:,} "
+            f"labels changed{others}."
+        )
+    if "relabel" in tables:
+        n_more = tables["relabel"]["n_more_answers"]
+        n_tasks = len(n_more.index.unique(0))
+        yield f"The budget buys {n_more.sum():,} answers for {n_tasks:,} tasks."

@@ -1,19 +1,30 @@
-"""What a fitted estimator needs to label new tasks, as arrays that NumPy can apply."""
+"""The model that `waum run` stores and `waum predict` applies, with NumPy alone."""
 
-from dataclasses import dataclass
+import pkgutil
+from dataclasses import dataclass, field
+from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from .. import _label_models
 from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
+from .._data._questions import UNNAMED
+from .._multi_output import vote_or_class, with_class
 from .._reports._diagnostics import discounted
 from .._reports._summary import summarize
-from .._storage._format import stored_as
+from .._reports._tables import prediction_report
+from .._storage._archive import read_archive, write_archive
+from .._storage._format import LaterFormatError, stored_as
 from .._utils._arrays import row_blocks, softmax_in_place
 from ._familiarity import Limits
+
+MODEL = "waum-model.npz"
+PICKLED_MODEL = "waum-model.pkl"  # as earlier releases wrote it
 
 
 @stored_as("layers")
@@ -104,29 +115,49 @@ class Labeller:
             summary.precision,
         )
 
-    def predict(
-        self, X: Any, distances: np.ndarray | None, answers: Answers | None
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
-        """Give the soft labels, the classes' chances, and the unfamiliar inputs."""
-        if self.final is None:
-            assert answers is not None
-            return *self._aggregate(answers, X, None), None
-        probas, familiarity = self.final.predict_proba(X), None
-        if self.limits is not None and distances is not None:
-            familiarity = self.limits.familiarity(distances, probas.argmax(axis=1))
-            probas = _mix(probas, self.class_shares, familiarity)
-        beliefs = discounted(probas, self.precision)
+    def label(
+        self,
+        tasks: pd.Index,
+        X: Any,
+        distances: np.ndarray | None,
+        answers: Answers | None,
+    ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+        """Give the task report, the soft labels and their classes."""
+        classes, familiarity = self.classes, np.ones(len(tasks))
+        n_answers, is_gold = np.zeros(len(tasks), int), np.zeros(len(tasks), bool)
         if answers is not None:
-            rows = answers.votes.is_labelled[:, None]
-            soft, chances = self._aggregate(answers, X, familiarity)
-            probas, beliefs = (
-                np.where(rows, soft, probas),
-                np.where(rows, chances, beliefs),
-            )
-        return probas, beliefs, None if familiarity is None else familiarity < 1
+            tasks, votes = answers.tasks, answers.votes
+            n_answers, is_gold = votes.n_answers, votes.is_gold
+        has_answers = ((n_answers > 0) | is_gold)[:, None]
+
+        # `probas` are the soft labels, and `chances` how likely each class is true.
+        probas = chances = np.ones((len(tasks), 1))
+        if self.final is not None:
+            probas = self.final.predict_proba(X)
+            if self.limits is not None and distances is not None:
+                familiarity = self.limits.familiarity(distances, probas.argmax(axis=1))
+                probas = _mix(probas, self.class_shares, familiarity)
+            chances = discounted(probas, self.precision)
+        if len(classes) == 1:  # nobody varied in the run, so answers are a plain vote
+            if answers is not None:
+                answers = with_class(answers, classes)
+                probas, classes = vote_or_class(answers, classes), answers.classes
+            assert self.precision is not None
+            chances = probas * np.where(has_answers, 1, self.precision)
+        elif answers is not None:
+            soft, right = self._aggregate(answers, X, familiarity)
+            probas = np.where(has_answers, soft, probas)
+            chances = np.where(has_answers, right, chances)
+
+        report = prediction_report(tasks, classes, probas, chances, n_answers, is_gold)
+        if self.ratings is not None:
+            report["expected"] = probas @ self.ratings
+        if self.limits is not None:
+            report["unfamiliar"] = familiarity < 1
+        return report, probas, classes
 
     def _aggregate(
-        self, answers: Answers, X: Any, familiarity: np.ndarray | None
+        self, answers: Answers, X: Any, familiarity: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
         """Weigh the answers, with the features as far as they are familiar."""
         answers = answers.with_classes(self.classes)
@@ -134,11 +165,60 @@ class Labeller:
         probas = self.label_model.predict(*batch, None)
         if self.folds:
             proba = sum(fold.predict_proba(X) for fold in self.folds) / len(self.folds)
-            heard = self.label_model.predict(*batch, proba)
-            probas = heard if familiarity is None else _mix(heard, probas, familiarity)
+            probas = _mix(self.label_model.predict(*batch, proba), probas, familiarity)
         judge = getattr(self.label_model, "confidence_model", None)
         return probas, judge.predict(*batch, None) if judge else probas
 
 
 def _mix(probas: np.ndarray, fallback: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return fallback + weights[:, None] * (probas - fallback)
+
+
+@stored_as("model")
+@dataclass(frozen=True, eq=False)
+class Model:
+    """What labels new tasks. It holds no answer, task id or word of a text."""
+
+    labellers: list[Labeller]  # one per question, over the same features
+    recipe: dict[str, Any]  # of the features
+    task_column: str
+    excluded_workers: list[str]
+    questions: list[str] = field(default_factory=lambda: [UNNAMED])
+
+    def save(self, path: Path) -> None:
+        """Write the file."""
+        write_archive(path, self)
+
+
+def load_model(results: Path) -> Model:
+    """Load the model of a folder of results, or the file itself."""
+    path = results
+    if results.is_dir():
+        path = results / (MODEL if (results / MODEL).is_file() else PICKLED_MODEL)
+    if not path.is_file() or path.suffix not in (".npz", ".pkl"):
+        raise FileNotFoundError(
+            f"{results} is no folder with a {MODEL}. The first argument is the --out "
+            "of a waum run, and exports come after it. If this is one, it was written "
+            "before models were stored: repeat that run."
+        )
+    # A stored part is found by its tag, which its module registers.
+    prefix = f"{_label_models.__name__}."
+    for module in pkgutil.walk_packages(_label_models.__path__, prefix):
+        import_module(module.name)
+    try:
+        if path.suffix == ".pkl":
+            from .._storage._format_2_model import read_pickled_model
+
+            old = read_pickled_model(path)
+            labeller = Labeller.of(old["estimator"], distances=None)
+            return Model(
+                [labeller], old["recipe"], old["task_column"], old["excluded_workers"]
+            )
+        return Model(**vars(read_archive(path)))
+    except (MemoryError, PermissionError, LaterFormatError):
+        raise
+    except Exception as error:  # a damaged file can raise anything
+        raise ValueError(
+            f"{path} cannot be loaded ({error}). It is damaged, or waum run did not "
+            "write it: repeat the run."
+        ) from error
