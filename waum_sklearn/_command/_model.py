@@ -144,6 +144,8 @@ class Labeller:
                 probas, classes = vote_or_class(answers, classes), answers.classes
             assert self.precision is not None
             chances = probas * np.where(has_answers, 1, self.precision)
+        elif answers is not None and self.final is None:
+            probas, chances = self._aggregate(answers, X, familiarity)
         elif answers is not None:
             soft, right = self._aggregate(answers, X, familiarity)
             probas = np.where(has_answers, soft, probas)
