@@ -18,7 +18,6 @@ from scipy import stats
 
 from waum_sklearn import Consensus, DawidSkene, WAUMAggregator, metrics
 from waum_sklearn._reports._summary import summarize
-from waum_sklearn.metrics import _audited
 from waum_sklearn.metrics._audit import Audit, with_classes
 
 WITH_FEATURES = ["music", "labelme"]
@@ -60,7 +59,7 @@ def holds(low, truth, high):
 
 def audit_often(fitted, answers, truth, size, repeats):
     # Ids are matched once: in the public functions, that takes most of the time.
-    full = Audit.of(summary := summarize(fitted), truth)
+    full = Audit.of(summarize(fitted), truth)
     predictions = models(pd.Series(fitted.labels_, fitted.tasks_), answers)
     labels = [with_classes(p, full.classes, name)[0] for name, p in predictions.items()]
     accuracies = np.mean(labels == full.truth, axis=1)
@@ -70,8 +69,8 @@ def audit_often(fitted, answers, truth, size, repeats):
     for _ in range(repeats):
         drawn = rng.permutation(len(truth)) < size
         audit = replace(full, truth=np.where(drawn, full.truth, -1), is_sampled=drawn)
-        _, low, high = _audited.shares(audit, 0.9).to_numpy().T
-        table = _audited.comparison(audit, labels, 0.9).to_numpy()
+        _, low, high = audit.class_shares().to_numpy().T
+        table = audit.compare(labels).to_numpy()
         is_covered = holds(table[:, 1], accuracies, table[:, 2])
         is_clean = (labels[0] == full.truth)[drawn].all()
         variance = is_of_class[drawn].var(axis=0) / size
@@ -85,7 +84,7 @@ def audit_often(fitted, answers, truth, size, repeats):
                 "width": np.mean(high - low),
                 "Wald": 2 * Z * np.sqrt(variance).mean(),
                 "Wilson": 2 * Z * wilson.mean(),
-                "alarms": audit.doubt(summary) is not None,
+                "alarms": any("not look random" in text for text in audit.warnings()),
                 "no error": is_clean,
             }
         )

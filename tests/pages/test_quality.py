@@ -65,7 +65,7 @@ def test_ordered_classes_get_their_level():
         )
 
 
-def test_doubts_are_said():
+def test_warnings_are_said():
     lone = DawidSkene().fit(ANSWERS.drop_duplicates("task"))
     assert "undefined, because no task has two answers" in said(lone, None)
     fitted = DawidSkene().fit(ANSWERS)

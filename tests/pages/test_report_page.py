@@ -195,6 +195,14 @@ def test_lists_the_careless_workers_and_no_other():
     assert text.count("Answers say little about the class") == 2
 
 
+def test_lists_at_most_fifteen_workers():
+    kinds = {"expert": 42, "random": 18}
+    answers = make_crowd([*"abc"] * 400, n_workers=60, kinds=kinds, random_state=0)
+    workers = section(html_report(DawidSkene().fit(answers)), "workers")
+    assert workers.all("td", "class").count("reason") == 15
+    assert "The table lists 15 of 18." in workers.text
+
+
 def test_a_crowd_that_never_disagrees():
     answers = table(("a", "w", "cat"), ("b", "w", "dog"))
     text = Page(html_report(DawidSkene().fit(answers))).text
@@ -231,11 +239,11 @@ def run(answers, *flags):
     return Path("out/report.html").read_text("utf-8")
 
 
-def test_the_gravest_doubts_come_first_and_once(inputs):
+def test_the_gravest_warnings_come_first_and_once(inputs):
     answers = make_crowd([*"ab"] * 100, kinds={"random": 20}, random_state=0)
     html = run(answers)
-    assert Page(html).all("section", "id")[:2] == ["doubts", "quality"]
-    assert "no more than by chance" in section(html, "doubts").text
+    assert Page(html).all("section", "id")[:2] == ["warnings", "quality"]
+    assert "no more than by chance" in section(html, "warnings").text
     assert html.count("no more than by chance") == 1
 
 

@@ -14,7 +14,8 @@ from waum_sklearn import CrowdLabels, DawidSkene
 from waum_sklearn._pages import _review_page
 from waum_sklearn._pages._project import Project
 from waum_sklearn._pages._review_page import LabelFile, audit_order, audit_reach
-from waum_sklearn._reports._summary import Cut, summarize
+from waum_sklearn._reports._findings import Cut
+from waum_sklearn._reports._summary import summarize
 
 CLASSES = ["ant", "bee", "cat"]
 

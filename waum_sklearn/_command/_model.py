@@ -15,9 +15,8 @@ from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
 from .._data._questions import UNNAMED
 from .._multi_output import vote_or_class, with_class
-from .._reports._diagnostics import discounted
 from .._reports._summary import summarize
-from .._reports._tables import prediction_report
+from .._reports._tasks import discounted, prediction_report
 from .._storage._archive import read_archive, write_archive
 from .._storage._format import LaterFormatError, stored_as
 from .._utils._arrays import row_blocks, softmax_in_place

@@ -10,8 +10,8 @@ import pandas as pd
 
 from .._data._questions import of_question, stack
 from .._multi_output import stack_tasks
-from .._reports._selection import with_reasons
 from .._reports._summary import FitSummary
+from .._reports._workers import with_reasons
 from .._utils._messages import warn
 from ._inputs import TaskData, label_key
 from ._model import Labeller

@@ -91,7 +91,11 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
                 exported if question == UNNAMED else exported[exported.isin(tasks)],
                 None if earlier is None else of_question(earlier, question),
             )
-            return replace(quality, doubts=[gaps, *quality.doubts]) if gaps else quality
+            return (
+                replace(quality, warnings=[gaps, *quality.warnings])
+                if gaps
+                else quality
+            )
 
         left_out = rows[rows["worker"].isin(excluded)]
         tables = _results.run_tables(flags, summaries, data, left_out, earlier)

@@ -14,9 +14,14 @@ from .._data._answers import Answers, check_task_ids, factorize
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
 from .._data._votes import Votes
-from .._reports._diagnostics import Checks, count_right, crowd_accuracy
-from .._reports._summary import Findings, record_workers
-from .._reports._tables import task_report, worker_report
+from .._reports._findings import Checks, Findings
+from .._reports._tasks import task_report
+from .._reports._workers import (
+    count_right,
+    crowd_accuracy,
+    record_workers,
+    worker_report,
+)
 from ._shards import DaskShards, shard_of, shuffle
 
 
@@ -101,9 +106,8 @@ class DaskFit:
         self._ratings = findings.ratings if findings else None
         self._tasks: pd.DataFrame | None = None
         # This table is small, so it is made while the cluster is there.
-        groups = findings.groups if findings else None
         record = answers.votes().total(record_workers, self._beliefs, findings, checks)
-        self._workers = worker_report(answers.meta, record, groups, checks)
+        self._workers = worker_report(answers.meta, record, findings, checks)
 
     def _is_gone(self) -> bool:
         return any(future.cancelled() for future in futures_of(self.probas.values[0]))

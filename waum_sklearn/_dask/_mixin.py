@@ -10,8 +10,8 @@ from .._data._crowd_labels import to_answers
 from .._data._missing import report_missing_marks
 from .._data._shards import ShardedAnswers, Shards
 from .._data._table import is_dask_frame
-from .._reports._diagnostics import Checks
-from .._reports._summary import Findings, ReportsMixin
+from .._reports._findings import Checks, Findings
+from .._reports._summary import ReportsMixin
 from .._storage._format import Stored
 
 if TYPE_CHECKING:

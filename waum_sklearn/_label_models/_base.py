@@ -13,8 +13,8 @@ from .._data._answers import Answers
 from .._data._gold import match_proba, with_truth
 from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._reports._diagnostics import Checks
-from .._reports._summary import Findings, FitSummary
+from .._reports._findings import Checks, Findings
+from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 
 

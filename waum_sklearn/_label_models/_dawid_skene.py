@@ -131,7 +131,7 @@ class DawidSkene(LabelEstimator):
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             blind = clone(self).fit(answers.without_truth(checks.tasks))
         checks = checks.of_labels(blind.probas_[checks.tasks])
-        return replace(summary, beliefs=beliefs.collect()[0], checks=checks)
+        return replace(summary, posterior=beliefs.collect()[0], checks=checks)
 
     def __diagonals__(self) -> np.ndarray:
         """Give the matrices' diagonals, with the average worker's as the last row."""

@@ -8,7 +8,7 @@ import numpy as np
 from .._data._answers import Answers
 from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._reports._summary import Findings
+from .._reports._findings import Findings
 from .._storage._format import public, stored_as
 from .._utils._parameters import require
 from ._base import FeatureLabelEstimator, Labelling, LabelMethod, LabelModel

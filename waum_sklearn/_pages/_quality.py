@@ -2,19 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
 
-from .._data._answers import find_classes
 from .._data._questions import said_once
 from .._reports._layout import short_names
 from .._reports._summary import FitSummary
-from ..metrics import _agreement, _audited
+from ..metrics._agreement import UndefinedAgreementError, agreement
 from ..metrics._audit import Audit
 from ..metrics._intervals import Estimate
 
-_CONFIDENCE = 0.9
 _N_CLASSES_SAID = 5
 _N_QUESTIONS_SAID = 30
 _UNMEASURED = (
@@ -31,29 +30,35 @@ class Quality:
     level: str
     agreement: Estimate | None
     mean_confidence: float
-    n_gold: int
-    doubts: list[str]  # why a figure is absent, or may mislead
+    warnings: list[str]  # why a figure is absent, or may mislead
     n_audited: int = 0
     accuracy: Estimate | None = None
     shares: pd.DataFrame | None = None  # largest first
 
     @classmethod
-    def measure(cls, summary: FitSummary, audit: pd.Series | None = None) -> "Quality":
+    def measure(cls, summary: FitSummary, audit: pd.Series | None = None) -> Self:
         """Measure a fit, by a separate `audit` or else by its own."""
-        level, agreement, doubt = _measure_agreement(summary)
-        votes, doubts = summary.answers.votes, [doubt] if doubt else []
-        confidence, n_gold = float(summary.confidence.mean()), int(votes.is_gold.sum())
+        answers, votes, scale = summary.answers, summary.answers.votes, summary.scale
+        level = "nominal" if scale is None else "ordinal"
+        numbers = pd.to_numeric(answers.classes, errors="coerce")
+        if summary.ratings is not None and np.array_equal(summary.ratings, numbers):
+            level = "interval"
+        try:
+            workers = answers.workers.to_flat_index()
+            alpha, warnings = agreement(votes, workers, scale, level), []
+        except UndefinedAgreementError as error:
+            alpha, warnings = None, [str(error)]
         if audit is None and not (votes.is_audited & (votes.n_answers > 0)).any():
-            return cls(level, agreement, confidence, n_gold, doubts)
+            return cls(level, alpha, summary.confidence.mean(), warnings)
         known = Audit.of(summary, audit)
-        doubts += filter(None, [known.doubt(summary), known.scope()])
-        confidence = float(summary.confidence[known.is_covered].mean())
-        n_audited = int(known.is_sampled.sum())
-        accuracy = _audited.fit_accuracy(known, summary, _CONFIDENCE)
-        shares = _audited.shares(known, _CONFIDENCE)
-        shares = shares.sort_values("value", ascending=False, kind="stable")
         return cls(
-            level, agreement, confidence, n_gold, doubts, n_audited, accuracy, shares
+            level,
+            alpha,
+            summary.confidence[known.is_covered].mean(),
+            [*warnings, *known.warnings()],
+            int(known.is_sampled.sum()),
+            known.label_accuracy(),
+            known.class_shares().sort_values("value", ascending=False, kind="stable"),
         )
 
     def sentences(self) -> Iterator[str]:
@@ -65,13 +70,12 @@ class Quality:
                 f"{self.level}; 90% interval {low} to {high})."
             )
         if self.accuracy is None or self.shares is None:
-            yield from self.doubts
+            yield from self.warnings
             yield _UNMEASURED
             return
-        value, low, high = map(tenths, self.accuracy)
         yield (
             f"By an audit of {self.n_audited:,} task{'s' * (self.n_audited != 1)}, the "
-            f"labels' accuracy is {value} (90% interval {low} to {high})."
+            f"labels' accuracy is {_with_interval(self.accuracy)}."
         )
         names = short_names(self.shares.index, 40)
         said = ", ".join(
@@ -81,7 +85,7 @@ class Quality:
         n_more = len(self.shares) - _N_CLASSES_SAID
         more = f", and {n_more:,} more" if n_more > 0 else ""
         yield f"Class shares, with 90% intervals: {said}{more}."
-        yield from self.doubts
+        yield from self.warnings
 
 
 def describe_questions(qualities: dict[str, Quality]) -> Iterator[str]:
@@ -90,15 +94,15 @@ def describe_questions(qualities: dict[str, Quality]) -> Iterator[str]:
     names = short_names(list(qualities)[:_N_QUESTIONS_SAID], 40)
     width = max(map(len, names.values()))
     for question, name in names.items():
-        quality, accuracy = qualities[question], "not measured"
-        if quality.accuracy:
-            value, low, high = map(tenths, quality.accuracy)
-            accuracy = f"{value} (90% interval {low} to {high})"
-        agreement = f"{quality.agreement.value:z.2f}" if quality.agreement else "-"
-        yield f"  {name:{width}}  {agreement:>5}  {accuracy}"
+        quality = qualities[question]
+        accuracy = (
+            _with_interval(quality.accuracy) if quality.accuracy else "not measured"
+        )
+        alpha = f"{quality.agreement.value:z.2f}" if quality.agreement else "-"
+        yield f"  {name:{width}}  {alpha:>5}  {accuracy}"
     if len(qualities) > len(names):
         yield f"  and {len(qualities) - len(names):,} more, in report.html"
-    yield from said_once((q, x) for q, one in qualities.items() for x in one.doubts)
+    yield from said_once((q, x) for q, one in qualities.items() for x in one.warnings)
     if not any(quality.accuracy for quality in qualities.values()):
         yield _UNMEASURED
 
@@ -108,22 +112,5 @@ def tenths(share: float) -> str:
     return f"{np.clip(share, 0.001, 0.999) if 0 < share < 1 else share:.1%}"
 
 
-def _measure_agreement(summary: FitSummary) -> tuple[str, Estimate | None, str | None]:
-    answers, votes = summary.answers, summary.answers.votes
-    values = summary.findings.ratings if summary.findings else None
-    if values is not None:
-        numbers = pd.to_numeric(answers.classes, errors="coerce")
-        level = "interval" if np.array_equal(values, numbers) else "ordinal"
-    elif answers.order is not None:
-        values = find_classes(answers.classes, np.array(answers.order, dtype=object))
-        level = "ordinal"
-    else:
-        level = "nominal"
-    workers = answers.workers.to_flat_index()
-    try:
-        alpha = _agreement.agreement(
-            votes.task, votes.worker, votes.label, workers, values, level, _CONFIDENCE
-        )
-    except _agreement.UndefinedAgreementError as error:
-        return level, None, str(error)
-    return level, alpha, None
+def _with_interval(accuracy: Estimate) -> str:
+    return "{} (90% interval {} to {})".format(*map(tenths, accuracy))

@@ -17,10 +17,8 @@ import numpy as np
 import pandas as pd
 
 from .._data._questions import of_question
-from .._reports._layout import class_order
-from .._reports._selection import look_up
+from .._reports._content import data_url, look_up
 from .._reports._summary import FitSummary
-from .._reports._thumbnails import data_url
 from .._utils._spreadsheets import guard
 from ._project import Project, stable_hashes
 
@@ -155,7 +153,7 @@ def latest_labels(sources: Iterable[pd.Series]) -> pd.Series:
 
 def _questions(summaries: dict[str, FitSummary]) -> Iterator[dict[str, Any]]:
     """Give each question with its classes, each with its `index` in the fit."""
-    ordered = [s.answers.classes[class_order(s)].tolist() for s in summaries.values()]
+    ordered = [s.answers.classes[s.class_order()].tolist() for s in summaries.values()]
     for (name, summary), classes in zip(summaries.items(), ordered, strict=True):
         if len(classes) == 1:
             # Nobody ticked this box, but a reviewer may: offer what others offer.
@@ -237,7 +235,7 @@ def _verdicts(summary: FitSummary, positions: np.ndarray) -> Iterator[dict[str, 
         label = int(summary.probas[position].argmax())
         yield {
             "label": label,
-            "confidence": round(float(summary.beliefs[position, label]), 3),
+            "confidence": round(float(summary.posterior[position, label]), 3),
             "votes": {int(k): int(tally[k]) for k in np.flatnonzero(tally)},
             "pruned": bool(summary.cut and summary.cut.pruned[position]),
         }

@@ -3,36 +3,14 @@
 import re
 from collections import defaultdict
 from collections.abc import Hashable, Iterable
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ._summary import FitSummary
-
 _N_BINS = 40
 _MIN_WAUM_RANGE = 0.01
-
-
-def class_order(summary: FitSummary) -> list[int]:
-    """Give the positions of the classes: by rating, or else as a reader sorts them."""
-    classes = summary.answers.classes.tolist()
-    if summary.findings and summary.findings.ratings is not None:
-        return np.argsort(summary.findings.ratings, kind="stable").tolist()
-    if (order := summary.answers.order) is not None:
-        return np.argsort(pd.Index(order).get_indexer(classes)).tolist()
-    return natural_order(classes)
-
-
-def is_scale(summary: FitSummary) -> bool:
-    """Tell whether the classes have an order of their own, as ratings do."""
-    numbers = pd.to_numeric(
-        pd.Series(map(str, summary.answers.classes)), errors="coerce"
-    )
-    is_rated = summary.findings is not None and summary.findings.ratings is not None
-    return is_rated or summary.answers.order is not None or numbers.notna().all()
 
 
 def natural_order(names: Iterable[Any]) -> list[int]:
@@ -41,6 +19,16 @@ def natural_order(names: Iterable[Any]) -> list[int]:
     numbers = pd.to_numeric(texts, errors="coerce").fillna(np.inf).tolist()
     padded = [re.sub(r"\d+", lambda n: n[0].zfill(20), t.casefold()) for t in texts]
     return sorted(range(len(texts)), key=lambda k: (numbers[k], padded[k]))
+
+
+def most_confused_classes(
+    confusion: np.ndarray, n_classes: int, order: list[int]
+) -> list[int]:
+    """Give, in `order`, the classes with the largest cells off the diagonal."""
+    errors = confusion * ~np.eye(len(confusion), dtype=bool)
+    worst = np.maximum(errors.max(axis=0), errors.max(axis=1))
+    chosen = np.argsort(-worst, kind="stable")[:n_classes]
+    return [position for position in order if position in chosen]
 
 
 def shorten(value: Any, width: int) -> str:
@@ -89,28 +77,18 @@ def needs_log_scale(counts: pd.Series) -> bool:
     return counts.max() > 30 * counts.min()
 
 
-@dataclass(frozen=True, eq=False)
-class Histogram:
-    """Bins of WAUM, placed so that no bar straddles the cut."""
+def waum_bins(waum: Any, threshold: Any) -> tuple[np.ndarray, float | None]:
+    """Give the edges of bins that do not straddle the cut, and it, if there is one."""
+    low, high = np.nanmin(waum), np.nanmax(waum)
+    edges = np.linspace(low, max(high, low + _MIN_WAUM_RANGE), _N_BINS + 1)
+    if np.ndim(threshold) > 0 or not np.isfinite(threshold):
+        return edges, None  # each class has its own, or nothing is pruned
+    width, just_above = edges[1] - edges[0], np.nextafter(threshold, np.inf)
+    first, last = (edges[[0, -1]] - just_above) / width
+    steps = np.arange(np.floor(first - 1e-6), last + 1 + 1e-6)
+    return just_above + width * steps, threshold
 
-    edges: np.ndarray
-    cut: float | None  # None if nothing is pruned, or each class has its own
 
-    @classmethod
-    def of(cls, waum: pd.Series, threshold: Any) -> "Histogram":
-        """Lay out bins that cover `waum`."""
-        low = waum.min()
-        edges = np.linspace(low, max(waum.max(), low + _MIN_WAUM_RANGE), _N_BINS + 1)
-        if np.ndim(threshold) > 0 or not np.isfinite(threshold):
-            return cls(edges, None)
-        width, just_above = edges[1] - edges[0], np.nextafter(threshold, np.inf)
-        first, last = (edges[[0, -1]] - just_above) / width
-        steps = np.arange(np.floor(first - 1e-6), last + 1 + 1e-6)
-        return cls(just_above + width * steps, threshold)
-
-    def count(self, tasks: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
-        """Count the kept tasks in each bin, and the pruned ones."""
-        waum, pruned = tasks["waum"], tasks["pruned"]
-        n_kept, _ = np.histogram(waum[~pruned].dropna(), self.edges)
-        n_pruned, _ = np.histogram(waum[pruned], self.edges)
-        return n_kept, n_pruned
+def count_in_bins(waum: Any, pruned: Any, edges: np.ndarray) -> list[np.ndarray]:
+    """Count the kept tasks in each bin, and the pruned ones."""
+    return [np.histogram(waum[tasks], edges)[0] for tasks in (~pruned, pruned)]

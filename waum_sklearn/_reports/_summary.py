@@ -8,80 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from .._data._answers import Answers
-from .._data._votes import Votes
-from .._storage._format import stored_as
-from . import _diagnostics, _tables
-from ._diagnostics import Checks
-
-
-@dataclass(frozen=True, eq=False)
-class AlphaChoice:
-    """The share to prune that held-out answers chose, and their evidence."""
-
-    alpha: float
-    scores: pd.DataFrame  # by alpha, from 0: score, and standard_error of its gain
-    by_truth: bool = False  # whether true labels were scored, and not answers
-
-    def describe(self) -> str:
-        """Say in a sentence why this share was chosen."""
-        if self.scores["score"].hasnans:
-            return "Nothing was pruned, since no share could be put to the test."
-        evidence = "true labels" if self.by_truth else "answers"
-        if self.alpha == 0:
-            return (
-                f"Nothing was pruned, since held-out {evidence} showed no clear gain."
-            )
-        score, error = 100 * self.scores.loc[self.alpha]
-        gain = score - 100 * self.scores["score"].iloc[0]
-        return (
-            f"{self.alpha:.0%} of the tasks were pruned, since held-out {evidence} "
-            f"were then predicted better, by {gain:.2f} ± {error:.2f} points."
-        )
-
-
-@dataclass(frozen=True, eq=False)
-class Cut:
-    """How the tasks were scored, and which were pruned."""
-
-    waum: np.ndarray
-    pruned: np.ndarray
-    threshold: float | np.ndarray  # one, or one per class
-    ranked_in: np.ndarray  # each task's class before pruning
-    choice: AlphaChoice | None = None
-
-
-@stored_as("findings")
-@dataclass(frozen=True, eq=False)
-class Findings:
-    """What `Consensus` learns beside the posteriors."""
-
-    groups: np.ndarray  # the name of each worker's group; NaN for one who is alone
-    ratings: np.ndarray | None  # each ordered class as a number
-    warnings: tuple[str, ...]
-    sharpness: float = 1.0  # the power on the posteriors, for judging workers
-    checks_lone_answers: bool = False  # as features and true labels do
-    is_gold_chosen: bool = False  # and so no random sample
-
-    def sharpened(self, probas: np.ndarray) -> np.ndarray:
-        """Give the posteriors by which workers are judged."""
-        powers = probas**self.sharpness
-        powers /= powers.sum(axis=1, keepdims=True)
-        return powers
-
-
-def record_workers(
-    votes: Votes, beliefs: np.ndarray, findings: Findings | None, checks: Checks | None
-) -> _diagnostics.Record:
-    """Score the answers that something can contradict."""
-    beliefs = findings.sharpened(beliefs) if findings else beliefs
-    is_known, is_scored = votes.is_gold, votes.n_answers > 1
-    if checks is not None and checks.is_reference.any():
-        is_known = is_known | (votes.sum_by_task(checks.is_reference[votes.worker]) > 0)
-        is_label = np.arange(votes.n_classes) == beliefs.argmax(axis=1)[:, None]
-        beliefs = np.where(is_known[:, None], is_label, beliefs)
-    is_scored |= checks is not None or bool(findings and findings.checks_lone_answers)
-    return _diagnostics.Record.of(votes, beliefs, is_scored, is_known)
+from .._data._answers import Answers, find_classes
+from .._data._questions import UNNAMED, split_labels
+from .._utils._messages import some
+from ._findings import Checks, Cut, Findings
+from ._layout import natural_order
+from ._tasks import task_report
+from ._workers import count_right, crowd_accuracy, record_workers, worker_report
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,12 +23,12 @@ class FitSummary:
 
     answers: Answers
     probas: np.ndarray  # the soft labels
-    beliefs: np.ndarray  # the chance of each class, which a vote's shares are not
+    posterior: np.ndarray  # the chance of each class, which a vote's shares are not
     confusion_matrix: Callable[[Hashable], np.ndarray]  # by worker id
     cut: Cut | None
     findings: Findings | None
     checks: Checks | None = None
-    worker_beliefs: np.ndarray | None = None  # to judge workers by, if not `beliefs`
+    worker_posterior: np.ndarray | None = None  # to judge workers by, if another
     # By class, how often the labels that a network learned are right, if that is known.
     precision: np.ndarray | None = None
 
@@ -107,40 +40,101 @@ class FitSummary:
     @property
     def confidence(self) -> np.ndarray:
         """The chance that each task's label is right."""
-        return self.beliefs[np.arange(len(self.beliefs)), self.label]
+        return self.posterior[np.arange(len(self.posterior)), self.label]
+
+    @property
+    def pruned(self) -> np.ndarray:
+        """Whether each task was pruned."""
+        return self.cut.pruned if self.cut else np.zeros(len(self.probas), dtype=bool)
+
+    @property
+    def ratings(self) -> np.ndarray | None:
+        """Each class as a number, if the fit took the classes for ratings."""
+        return self.findings.ratings if self.findings else None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        """Why the labels may mislead, as the fit said."""
+        return self.findings.warnings if self.findings else ()
+
+    @property
+    def scale(self) -> np.ndarray | None:
+        """Each class's rating, or else its rank in an ordered Categorical."""
+        if self.ratings is not None or self.answers.order is None:
+            return self.ratings
+        return find_classes(self.answers.classes, np.array(self.answers.order, object))
+
+    def class_order(self) -> list[int]:
+        """Give the positions of the classes: by scale, or else as a reader sorts."""
+        if self.scale is None:
+            return natural_order(self.answers.classes)
+        return np.argsort(self.scale, kind="stable").tolist()
 
     def tasks(self) -> pd.DataFrame:
         """Give one row per task."""
         cut = {"waum": self.cut.waum, "pruned": self.cut.pruned} if self.cut else {}
-        answers, probas, beliefs = self.answers, self.probas, self.beliefs
-        totals = _diagnostics.count_right(answers.votes, beliefs)
-        accuracy = _diagnostics.crowd_accuracy(*totals)
-        ratings = self.findings.ratings if self.findings else None
-        return _tables.task_report(answers, probas, beliefs, accuracy, ratings, **cut)
+        answers, probas, posterior = self.answers, self.probas, self.posterior
+        accuracy = crowd_accuracy(*count_right(answers.votes, posterior))
+        return task_report(answers, probas, posterior, accuracy, self.ratings, **cut)
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
-        beliefs = self.beliefs if self.worker_beliefs is None else self.worker_beliefs
-        groups = self.findings.groups if self.findings else None
-        record = record_workers(self.answers.votes, beliefs, self.findings, self.checks)
-        return _tables.worker_report(self.answers, record, groups, self.checks)
+        by = self.posterior if self.worker_posterior is None else self.worker_posterior
+        record = record_workers(self.answers.votes, by, self.findings, self.checks)
+        return worker_report(self.answers, record, self.findings, self.checks)
+
+    def most_ambiguous(self, n_tasks: int) -> pd.DataFrame:
+        """Select the crowd's tasks by WAUM, or else by confidence, with their votes."""
+        tasks, classes = self.tasks(), self.answers.classes.tolist()
+        score = self.cut.waum if self.cut else self.confidence
+        order = np.lexsort((~self.pruned, score))
+        chosen = order[(tasks["source"] == "crowd").to_numpy()[order]][:n_tasks]
+        votes = [
+            {classes[k]: n for k, n in one.items()} for one in self.votes_on(chosen)
+        ]
+        return tasks.iloc[chosen].assign(votes=votes, pruned=self.pruned[chosen])
+
+    def votes_on(self, tasks: np.ndarray) -> Iterator[dict[int, int]]:
+        """Count each task's votes by class, the most first. Both are positions."""
+        for tally in self.answers.take(tasks).votes.tally():
+            given = np.argsort(-tally, kind="stable")[: np.count_nonzero(tally)]
+            yield dict(zip(given.tolist(), tally[given].tolist(), strict=True))
+
+    def most_votes(self) -> np.ndarray:
+        """Count the votes of each task's top class, with no tasks x classes array."""
+        votes = self.answers.votes
+        cells, counts = np.unique(votes.with_label(votes.task), return_counts=True)
+        most = np.zeros(votes.n_tasks, dtype=counts.dtype)
+        np.maximum.at(most, cells // votes.n_classes, counts)
+        return most
 
     def remarks(self) -> Iterator[str]:
         """Say in sentences what the model found."""
-        yield _tables.describe_overruled(self.answers.votes, self.probas)
-        yield from _tables.describe_lost_classes(self.answers, self.label)
+        yield from self._compare_with_votes()
         if self.cut and self.cut.choice:
             yield self.cut.choice.describe()
         if self.findings:
-            yield from _tables.describe_order(
-                self.answers.classes, self.findings.ratings
+            yield from self.findings.remarks(self.answers.classes)
+
+    def _compare_with_votes(self) -> Iterator[str]:
+        """Count the labels that lost the vote, and name classes that hardly win."""
+        votes, label = self.answers.votes, self.label
+        is_answered = votes.n_answers > 0
+        lost = votes.sum_by_task(votes.label == label[votes.task]) < self.most_votes()
+        lost = lost[is_answered & ~votes.is_gold]
+        yield (
+            f"{lost.sum():,} of the {len(lost):,} labels from the crowd differ from "
+            "the majority vote."
+        )
+        given = np.bincount(votes.label, minlength=votes.n_classes) / len(votes)
+        won = np.bincount(label[is_answered], minlength=len(given)) / is_answered.sum()
+        if (is_rare := (given >= 0.05) & (won < given / 10)).any():
+            yield (
+                f"The classes {some(self.answers.classes[is_rare])} have "
+                f"{given[is_rare].sum():.0%} of the answers, and "
+                f"{won[is_rare].sum():.0%} of the labels. Those answers may be errors, "
+                "or most workers may overlook these classes. An audit can tell."
             )
-            if self.findings.is_gold_chosen:
-                yield (
-                    "The gold labels do not look like a random sample, so they fix "
-                    "only their own tasks. An audit of random tasks corrects the rest."
-                )
-            yield from self.findings.warnings
 
 
 def summarize(estimator: Any) -> FitSummary:
@@ -154,6 +148,16 @@ def summarize(estimator: Any) -> FitSummary:
         )
     check_is_fitted(estimator)
     return estimator.__fit_summary__()
+
+
+def summarize_questions(
+    estimator: Any, audit: Any
+) -> tuple[dict[Any, FitSummary], dict[Any, Any]]:
+    """Give the summary of each question, or of the only one, with its audit."""
+    if not hasattr(estimator, "__fit_summaries__"):
+        return {UNNAMED: summarize(estimator)}, {UNNAMED: audit}
+    summaries = estimator.__fit_summaries__()
+    return summaries, split_labels(audit, "the audit", pd.Index(list(summaries)))
 
 
 class ReportsMixin:

@@ -24,8 +24,9 @@ from .._networks._batches import Stacked
 from .._networks._copies import copied
 from .._networks._feature_model import Classifier
 from .._networks._inputs import take_rows, upload
-from .._reports._diagnostics import Checks, discounted
-from .._reports._summary import AlphaChoice, Cut, FitSummary, ReportsMixin
+from .._reports._findings import AlphaChoice, Checks, Cut
+from .._reports._summary import FitSummary, ReportsMixin
+from .._reports._tasks import discounted
 from .._storage._format import public
 from .._utils._messages import warn
 from . import _validation
@@ -670,7 +671,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         by_workers = probas.copy()
         by_workers[is_answered] = self.initial_dawid_skene_.probas_
         by_workers = beliefs if self._checks else by_workers
-        return replace(summary, worker_beliefs=by_workers)
+        return replace(summary, worker_posterior=by_workers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

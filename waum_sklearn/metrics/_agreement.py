@@ -1,14 +1,13 @@
 """Krippendorff's alpha, from sums over the answers: no pair of them is visited."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse, stats
 
-from .._data._answers import find_classes
-from .._data._crowd_labels import CrowdLabels, by_question, to_answers
+from .._data._answers import Answers, find_classes
+from .._data._crowd_labels import CrowdLabels, by_question
 from .._data._missing import report_missing_marks
 from .._data._questions import UNNAMED, each_question, split_table
 from .._data._table import (
@@ -19,10 +18,11 @@ from .._data._table import (
     refuse_dask,
     to_frame,
 )
+from .._data._votes import Votes
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
 from .._utils._parameters import one_of
-from ._intervals import CONFIDENCE, Estimate, estimates_by_question
+from ._intervals import CONFIDENCE, Estimate, join_questions
 
 _LEVEL = one_of("nominal", "ordinal", "interval")
 
@@ -77,52 +77,70 @@ def krippendorff_alpha(
     """
     _LEVEL.check(level=level)
     CONFIDENCE.check(confidence=confidence)
+    refuse_dask(answers, "the answers")
     if isinstance(answers, CrowdLabels):
-        parts = {q: CrowdLabels.__of__(one) for q, one in by_question(answers).items()}
+        parts: dict[Any, Any] = by_question(answers)
+    elif has_several_questions(answers):
+        parts = split_table(answers)
     else:
-        refuse_dask(answers, "the answers")
-        parts = split_table(answers) if has_several_questions(answers) else {}
-    if not parts or UNNAMED in parts:
-        return _alpha(answers, level, confidence)
+        parts = {UNNAMED: answers}
 
     def measure(question: Any) -> Estimate:
         try:
-            return _alpha(parts[question], level, confidence)
+            return agreement(*_read(parts[question], level), level, confidence)
         except UndefinedAgreementError as error:
+            if question == UNNAMED:
+                raise
             warn(str(error))
             return Estimate(np.nan, np.nan, np.nan)
 
-    return estimates_by_question(each_question(measure, parts))
+    return join_questions(each_question(measure, parts))
 
 
-def _alpha(answers: Any, level: str, confidence: float) -> Estimate:
-    table, order = _read(answers)
-    task = pd.factorize(table["task"])[0]
-    is_measured = level != "nominal" and table["label"].dtype.kind == "f"
-    label, classes = pd.factorize(
-        table["label"] if is_measured else checked_labels(table)
-    )
-    values = None if level == "nominal" else _values(np.asarray(classes), order, level)
-    if not is_measured:
-        report_missing_marks(answers, np.asarray(classes))
+def _read(answers: Any, level: str) -> tuple[Votes, pd.Index, np.ndarray | None]:
+    """Give the votes, the workers' ids and, unless nominal, each class's value."""
+    if isinstance(answers, Answers):
+        table, order = answers.to_frame(), answers.order
+    else:
+        # Encoding would refuse tables that are too large to fit, but not to measure.
+        table = labelled_rows(to_frame(answers))
+        dtype = table["label"].dtype
+        order = dtype.categories if getattr(dtype, "ordered", False) else None
+    is_continuous = level != "nominal" and table["label"].dtype.kind == "f"
+    labels = table["label"] if is_continuous else checked_labels(table)
+    label, classes = pd.factorize(labels)
+    task, tasks = pd.factorize(table["task"])
     worker, workers = pd.factorize(table["worker"])
-    return agreement(task, worker, label, workers, values, level, confidence)
+    values = None if level == "nominal" else _values(np.asarray(classes), order, level)
+    if not is_continuous:
+        report_missing_marks(answers, np.asarray(classes))
+    votes = Votes(task, worker, label, len(tasks), len(workers), len(classes))
+    return votes, workers, values
+
+
+def _values(classes: np.ndarray, order: Any, level: str) -> np.ndarray:
+    numbers = pd.to_numeric(classes, errors="coerce").astype(float)
+    invalid = ~np.isfinite(numbers)
+    if order is not None and (level == "ordinal" or invalid.any()):
+        return find_classes(classes, np.array(order, dtype=object)).astype(float)
+    if invalid.any():
+        raise ValueError(
+            f"level is {level!r}, but the labels {some(classes[invalid])} are not "
+            "numbers. Correct them, or give their order with pd.Categorical(labels, "
+            "categories=[...], ordered=True)."
+        )
+    return numbers
 
 
 def agreement(
-    task: np.ndarray,
-    worker: np.ndarray,
-    label: np.ndarray,
-    workers: pd.Index,
-    values: np.ndarray | None,
-    level: str,
-    confidence: float,
+    votes: Votes, workers: pd.Index, values: Any, level: str, confidence: float = 0.9
 ) -> Estimate:
-    """Give alpha for numbered answers. `values` places the classes, unless nominal."""
+    """Give alpha with its interval. `values` places the classes, unless nominal."""
+    label = votes.label
     if values is not None:
         values, merged = np.unique(values, return_inverse=True)
         label = merged[label]
-    shares, of_task = _worker_shares(task, worker, label, workers)
+    shares, of_task = _worker_shares(votes.task, votes.worker, label, workers)
     tally = of_task @ shares
     given = np.flatnonzero(tally.sum(axis=0))
     tally, shares = tally[:, given], shares[:, given]
@@ -198,28 +216,3 @@ def _distances_within(tally: sparse.csr_array, values: np.ndarray | None) -> np.
     if values is None:
         return sizes**2 - tally.power(2).sum(axis=1)
     return 2 * (sizes * (tally @ values**2) - (tally @ values) ** 2)
-
-
-def _read(answers: Any) -> tuple[pd.DataFrame, Sequence[Any] | None]:
-    """Give the long table, and the order of its classes if it has one."""
-    if isinstance(answers, CrowdLabels):
-        encoded = to_answers(answers)
-        return encoded.to_frame(), encoded.order
-    # Encoding would refuse tables that are too large to fit, but not to measure.
-    table = labelled_rows(to_frame(answers))
-    dtype = table["label"].dtype
-    return table, dtype.categories if getattr(dtype, "ordered", False) else None
-
-
-def _values(classes: np.ndarray, order: Sequence[Any] | None, level: str) -> np.ndarray:
-    numbers = pd.to_numeric(classes, errors="coerce").astype(float)
-    invalid = ~np.isfinite(numbers)
-    if order is not None and (level == "ordinal" or invalid.any()):
-        return find_classes(classes, np.array(order, dtype=object)).astype(float)
-    if invalid.any():
-        raise ValueError(
-            f"level is {level!r}, but the labels {some(classes[invalid])} are not "
-            "numbers. Correct them, or give their order with pd.Categorical(labels, "
-            "categories=[...], ordered=True)."
-        )
-    return numbers

@@ -8,12 +8,11 @@ import pandas as pd
 
 from .._data._answers import type_hint
 from .._data._gold import labels_by_task
-from .._data._questions import each_question, split_labels
-from .._reports._summary import FitSummary, ReportsMixin, summarize
-from .._utils._arrays import divide
+from .._data._questions import UNNAMED, each_question
+from .._reports._summary import ReportsMixin, summarize_questions
 from .._utils._messages import some, warn
 from ._audit import Audit, warn_of_row_numbers, with_classes
-from ._intervals import CONFIDENCE, Estimate, estimate_counts, estimates_by_question
+from ._intervals import CONFIDENCE, Estimate, join_questions
 
 
 def label_accuracy(
@@ -50,13 +49,7 @@ def label_accuracy(
     >>> bool(low < (fitted.labels_ == truth).mean() < high)
     True
     """
-
-    def measure(summary: FitSummary, audit: Any, _: Any = None) -> Estimate:
-        return fit_accuracy(_checked(summary, audit, confidence), summary, confidence)
-
-    if hasattr(fitted, "__fit_summaries__"):
-        return estimates_by_question(_each_audited(measure, fitted, audit))
-    return measure(summarize(fitted), audit)
+    return _measure(fitted, audit, confidence, lambda known, _: known.label_accuracy())
 
 
 def class_shares(
@@ -82,13 +75,7 @@ def class_shares(
         add up to 1. Classes that only the audit has come after `classes_`. For a
         `MultiOutputAggregator`, the index is (question, class).
     """
-
-    def measure(summary: FitSummary, audit: Any, _: Any = None) -> pd.DataFrame:
-        return shares(_checked(summary, audit, confidence), confidence)
-
-    if hasattr(fitted, "__fit_summaries__"):
-        return pd.concat(_each_audited(measure, fitted, audit), names=["question"])
-    return measure(summarize(fitted), audit)
+    return _measure(fitted, audit, confidence, lambda known, _: known.class_shares())
 
 
 def compare_models(
@@ -126,153 +113,47 @@ def compare_models(
         models that mostly agree. A `MultiOutputAggregator` takes each model's labels
         as a DataFrame of tasks x questions, and the index is (question, model).
     """
-
-    def measure(summary: FitSummary, audit: Any, question: Any = None) -> pd.DataFrame:
-        known = _checked(summary, audit, confidence)
-        labels = _encode_predictions(predictions, summary, known.classes, question)
-        names = pd.Index(list(predictions), name="model", tupleize_cols=False)
-        return comparison(known, labels, confidence).set_axis(names)
-
-    if hasattr(fitted, "__fit_summaries__"):
-        return pd.concat(_each_audited(measure, fitted, audit), names=["question"])
-    return measure(summarize(fitted), audit)
-
-
-def _each_audited(
-    measure: Callable[[FitSummary, Any, Any], Any], fitted: Any, audit: Any
-) -> dict[Any, Any]:
-    """Measure the questions that `audit` covers, or else the fit's own audit."""
-    summaries = fitted.__fit_summaries__()
-    audits = split_labels(audit, "the audit", pd.Index(list(summaries)))
-    if audit is None:
-        own = [q for q, one in summaries.items() if one.answers.votes.is_audited.any()]
-        audits = dict.fromkeys(own)
-    # With no audit at all, the first question raises the error.
-    audited = [question for question in summaries if question in audits or not audits]
-    return each_question(
-        lambda q: measure(summaries[q], audits.get(q, audit), q), audited
-    )
-
-
-def fit_accuracy(audit: Audit, summary: FitSummary, confidence: float) -> Estimate:
-    """Estimate the share of the fit's labels that are right."""
-    estimate = accuracy(audit, audit.label, confidence)
-    # Audited tasks that reached the fit have been put right.
-    mended = audit.is_covered & (summary.label != audit.label)
-    gain = mended.sum() / audit.is_covered.sum()
-    return Estimate(*(min(float(figure + gain), 1.0) for figure in estimate))
-
-
-def accuracy(audit: Audit, label: np.ndarray, confidence: float) -> Estimate:
-    """Estimate the share of the tasks whose class is their `label`."""
-    is_right, chance = label == audit.truth, _chance(audit, label)
-    return _mean(audit, is_right, chance, np.ones_like(is_right), confidence, lowest=0)
-
-
-def shares(audit: Audit, confidence: float) -> pd.DataFrame:
-    """Estimate the share of each class."""
-    rest, n_classes = audit.is_unknown, len(audit.classes)
-    new = 0, n_classes - audit.probas.shape[1]
-    counts = estimate_counts(
-        audit.truth[audit.is_sampled, None] == np.arange(n_classes),
-        np.pad(audit.probas[audit.is_sampled], [(0, 0), new]),
-        np.pad(audit.probas.sum(axis=0, dtype=float, where=rest[:, None]), new),
-        int(rest.sum()),
-        confidence,
-    )
-    # Each class has a weight of its own, so the counts add up only roughly.
-    counts[0] = divide(counts[0] * rest.sum(), counts[0].sum())
-    known = np.bincount(audit.truth[audit.is_covered & ~rest], minlength=n_classes)
-    value, low, high = (known + counts) / audit.is_covered.sum()
-    return pd.DataFrame(
-        {
-            "value": value,
-            "low": np.minimum(low, value),
-            "high": np.maximum(high, value),
-        },
-        index=pd.Index(audit.classes, name="class"),
-    )
-
-
-def comparison(
-    audit: Audit, labels: list[np.ndarray], confidence: float
-) -> pd.DataFrame:
-    """Estimate the accuracy of each of `labels`, and its gain over the first."""
-    value, low, high = np.transpose([accuracy(audit, y, confidence) for y in labels])
-    _, least, most = np.transpose(
-        [_gain(audit, y, labels[0], confidence) for y in labels]
-    )
-    return pd.DataFrame(
-        {
-            "value": value,
-            "low": low,
-            "high": high,
-            # What a reader gets by subtracting, unless the pairs rule that out.
-            "difference": np.clip(value - value[0], least, most),
-            "difference_low": least,
-            "difference_high": most,
-        }
-    )
-
-
-def _gain(
-    audit: Audit, label: np.ndarray, baseline: np.ndarray, confidence: float
-) -> Estimate:
-    """Estimate by how much `label` is more accurate than `baseline`."""
-    gain = (label == audit.truth).astype(int) - (baseline == audit.truth)
-    guess = _chance(audit, label) - _chance(audit, baseline)
-    # Where two models agree, neither gains, whatever the truth.
-    return _mean(audit, gain, guess, label != baseline, confidence, lowest=-1)
-
-
-def _mean(
-    audit: Audit,
-    outcome: np.ndarray,
-    guess: np.ndarray,
-    matters: np.ndarray,
-    confidence: float,
-    lowest: int,
-) -> Estimate:
-    """Estimate the mean of an outcome, which is 0 except where a task `matters`."""
-    sample, rest = audit.is_sampled & matters, audit.is_unknown & matters
-    of_rest = estimate_counts(
-        outcome[sample, None],
-        guess[sample, None],
-        guess[rest, None].sum(axis=0),
-        int(rest.sum()),
-        confidence,
-        lowest,
-    )
-    total = outcome[audit.is_covered & (audit.truth >= 0)].sum() + of_rest[:, 0]
-    return Estimate(*(total / audit.is_covered.sum()).tolist())
-
-
-def _chance(audit: Audit, label: np.ndarray) -> np.ndarray:
-    """Give the probability that the fit puts on each task's `label`."""
-    in_fit = label < audit.probas.shape[1]
-    return (in_fit * audit.probas[np.arange(len(label)), in_fit * label]).astype(float)
-
-
-def _checked(summary: FitSummary, audit: Any, confidence: float) -> Audit:
-    CONFIDENCE.check(confidence=confidence)
-    known = Audit.of(summary, audit)
-    for remark in filter(None, [known.doubt(summary), known.scope()]):
-        warn(remark)
-    return known
-
-
-def _encode_predictions(
-    predictions: Any, summary: FitSummary, classes: np.ndarray, question: Any
-) -> list[np.ndarray]:
     if not isinstance(predictions, Mapping | pd.DataFrame) or len(predictions) == 0:
         raise ValueError(
             "predictions must be a dict with at least one model, such as "
             "{'forest': pd.Series(forest.predict(X), index=X.index)}."
         )
-    tasks, encoded = summary.answers.tasks.to_flat_index(), []
+    names = pd.Index(list(predictions), name="model", tupleize_cols=False)
+
+    def compare(known: Audit, question: Any) -> pd.DataFrame:
+        return known.compare(_encode(predictions, known, question)).set_axis(names)
+
+    return _measure(fitted, audit, confidence, compare)
+
+
+def _measure(
+    fitted: Any, audit: Any, confidence: float, estimate: Callable[[Audit, Any], Any]
+) -> Any:
+    """Estimate for each question that `audit` covers, or else the fit's own audit."""
+    CONFIDENCE.check(confidence=confidence)
+    summaries, audits = summarize_questions(fitted, audit)
+    if audit is None:
+        audited = [q for q in summaries if summaries[q].answers.votes.is_audited.any()]
+    else:
+        audited = [question for question in summaries if question in audits]
+
+    def measure(question: Any) -> Any:
+        known = Audit.of(summaries[question], audits.get(question, audit), confidence)
+        for text in known.warnings():
+            warn(text)
+        return estimate(known, question)
+
+    # With no audit at all, the first question raises the error.
+    return join_questions(each_question(measure, audited or summaries))
+
+
+def _encode(predictions: Any, known: Audit, question: Any) -> list[np.ndarray]:
+    """Give each model's labels as positions of classes, in the order of the tasks."""
+    tasks = known.summary.answers.tasks.to_flat_index()
+    classes, encoded = known.classes, []
     for name, predicted in predictions.items():
         source = f"the predictions of {name!r}"
-        if question is not None:
+        if question != UNNAMED:
             if not isinstance(predicted, pd.DataFrame) or question not in predicted:
                 raise ValueError(f"Give {source} as a DataFrame of tasks x questions.")
             predicted = predicted[question]
@@ -287,6 +168,6 @@ def _encode_predictions(
         label, classes = with_classes(labels.iloc[position], classes, source)
         if not labels.index.equals(tasks):
             ids = pd.Index(list(predicted.keys()), tupleize_cols=False)
-            warn_of_row_numbers(ids, label, summary.label, source)
+            warn_of_row_numbers(ids, label, known.summary.label, source)
         encoded.append(label)
     return encoded

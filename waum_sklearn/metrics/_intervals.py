@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from .._data._questions import UNNAMED
 from .._utils._parameters import Rule, is_in_range
 
 CONFIDENCE = Rule(
@@ -21,10 +22,13 @@ class Estimate(NamedTuple):
     high: float
 
 
-def estimates_by_question(estimates: dict[Any, Estimate]) -> pd.DataFrame:
-    """Give a row for each question."""
-    questions = pd.Index(list(estimates), name="question")
-    return pd.DataFrame(list(estimates.values()), questions)
+def join_questions(results: dict[Any, Any]) -> Any:
+    """Join the questions' estimates or tables, unless there is just the unnamed one."""
+    if UNNAMED in results:
+        return results[UNNAMED]
+    if all(isinstance(result, Estimate) for result in results.values()):
+        return pd.DataFrame(results.values(), pd.Index(list(results), name="question"))
+    return pd.concat(results, names=["question"])
 
 
 def estimate_counts(

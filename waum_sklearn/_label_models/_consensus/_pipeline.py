@@ -9,8 +9,7 @@ from ..._data._answers import Answers
 from ..._data._counts import Pairs
 from ..._data._shards import ShardedAnswers, Shards, draw_tasks, gather_votes
 from ..._data._votes import Votes
-from ..._reports._diagnostics import Checks
-from ..._reports._summary import Findings
+from ..._reports._findings import Checks, Findings
 from ..._storage._format import stored_as
 from ..._utils._arrays import keep_among
 from .._base import Labelling

@@ -1,4 +1,4 @@
-"""Small copies of users' images, from files or arrays."""
+"""The users' texts and images: found by task, and made small enough to show."""
 
 import base64
 import io
@@ -6,16 +6,46 @@ import math
 import os
 import struct
 import zlib
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from .._data._answers import Answers, type_hint
 from .._utils._image_files import open_rgb
-from ._selection import look_up
+from .._utils._messages import some
 
 _SIZE = 256
 _PNG_SIZE = 128  # A photograph weighs several times more as PNG than as JPEG.
+
+
+def check_keyed_by_task(values: Any, name: str, answers: Answers) -> None:
+    """Refuse texts or images that cannot be looked up by the fitted tasks' ids."""
+    if not isinstance(values, pd.Series | Mapping):
+        raise TypeError(
+            f"{name} must be a Series or a dict keyed by task, and this is a "
+            f"{type(values).__name__}. If it is in the order of estimator.tasks_, "
+            f"pass dict(zip(estimator.tasks_, {name}))."
+        )
+    keys = values.index if isinstance(values, pd.Series) else pd.Index(list(values))
+    if not keys.is_unique:
+        raise ValueError(
+            f"{name} has several entries for {some(keys[keys.duplicated()].unique())}. "
+            f"Keep one per task, for example with {name}[~{name}.index.duplicated()]."
+        )
+    tasks = answers.tasks.to_flat_index()
+    if (keys.to_flat_index().get_indexer(tasks) < 0).all():
+        raise ValueError(
+            f"{name} has no entry for any fitted task. Key it by the task ids, "
+            f"{some(tasks)}." + (type_hint(tasks, keys) if len(keys) else "")
+        )
+
+
+def look_up(values: Any, task: Hashable) -> Any:
+    """Give a task's text or image, or None if it has none."""
+    value = None if values is None else values.get(task)
+    return None if pd.api.types.is_scalar(value) and pd.isna(value) else value
 
 
 def thumbnail(images: Any, task: Hashable) -> np.ndarray | None:

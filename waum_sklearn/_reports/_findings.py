@@ -1,0 +1,106 @@
+"""What a fit learns beside its labels, in the form that the reports read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from .._data._votes import Votes
+from .._storage._format import stored_as
+from .._utils._messages import cure
+
+
+@stored_as("findings")
+@dataclass(frozen=True, eq=False)
+class Findings:
+    """What `Consensus` learns beside the posteriors."""
+
+    groups: np.ndarray  # the name of each worker's group; NaN for one who is alone
+    ratings: np.ndarray | None  # each ordered class as a number
+    warnings: tuple[str, ...]
+    sharpness: float = 1.0  # the power on the posteriors, for judging workers
+    checks_lone_answers: bool = False  # as features and true labels do
+    is_gold_chosen: bool = False  # and so no random sample
+
+    def sharpened(self, probas: np.ndarray) -> np.ndarray:
+        """Give the posteriors by which workers are judged."""
+        powers = probas**self.sharpness
+        powers /= powers.sum(axis=1, keepdims=True)
+        return powers
+
+    def remarks(self, classes: np.ndarray) -> Iterator[str]:
+        """Say how the classes and the gold were taken, and give the warnings."""
+        numbers = pd.to_numeric(classes, errors="coerce")
+        if self.ratings is not None:
+            low, high = classes[self.ratings.argmin()], classes[self.ratings.argmax()]
+            yield f"The classes were taken for ratings, from {low} to {high}."
+        elif len(classes) > 2 and pd.notna(numbers).all():
+            yield (
+                "The classes are numbers, and were taken for codes with no order. "
+                + cure("If they are ratings, use {}.", order="numeric")
+            )
+        if self.is_gold_chosen:
+            yield (
+                "The gold labels do not look like a random sample, so they fix only "
+                "their own tasks. An audit of random tasks corrects the rest."
+            )
+        yield from self.warnings
+
+
+@stored_as("checks")
+@dataclass(frozen=True, eq=False)
+class Checks:
+    """Gold, audited and reference tasks. Of very many, a sample."""
+
+    tasks: np.ndarray  # their positions in the fit
+    votes: Votes
+    truth: np.ndarray  # tasks x classes; reference workers who tie share a row
+    is_reference: np.ndarray  # by worker
+    first_label: np.ndarray  # before any correction
+    first_confidence: np.ndarray
+    label: np.ndarray  # corrected by the other tasks
+    beliefs: np.ndarray  # the posterior, likewise
+
+    def of_labels(self, probas: np.ndarray) -> "Checks":
+        """Take the soft labels of a published method, which are not corrected."""
+        label = probas.argmax(axis=1)
+        return replace(
+            self, first_label=label, first_confidence=probas.max(axis=1), label=label
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class AlphaChoice:
+    """The share to prune that held-out answers chose, and their evidence."""
+
+    alpha: float
+    scores: pd.DataFrame  # by alpha, from 0: score, and standard_error of its gain
+    by_truth: bool = False  # whether true labels were scored, and not answers
+
+    def describe(self) -> str:
+        """Say in a sentence why this share was chosen."""
+        if self.scores["score"].hasnans:
+            return "Nothing was pruned, since no share could be put to the test."
+        evidence = "true labels" if self.by_truth else "answers"
+        if self.alpha == 0:
+            return (
+                f"Nothing was pruned, since held-out {evidence} showed no clear gain."
+            )
+        score, error = 100 * self.scores.loc[self.alpha]
+        gain = score - 100 * self.scores["score"].iloc[0]
+        return (
+            f"{self.alpha:.0%} of the tasks were pruned, since held-out {evidence} "
+            f"were then predicted better, by {gain:.2f} ± {error:.2f} points."
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """How the tasks were scored, and which were pruned."""
+
+    waum: np.ndarray
+    pruned: np.ndarray
+    threshold: float | np.ndarray  # one, or one per class
+    ranked_in: np.ndarray  # each task's class before pruning
+    choice: AlphaChoice | None = None

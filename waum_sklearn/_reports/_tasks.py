@@ -1,0 +1,87 @@
+"""The table of tasks: each label, its confidence, and where to ask again."""
+
+import numpy as np
+import pandas as pd
+
+from .._data._answers import Answers
+from .._utils._arrays import divide, row_blocks
+
+
+def task_report(
+    answers: Answers,
+    probas: np.ndarray,
+    posterior: np.ndarray,
+    accuracy: float,
+    ratings: np.ndarray | None,
+    **pruning: np.ndarray,
+) -> pd.DataFrame:
+    """Give one row per task. `probas` are the soft labels, `accuracy` the crowd's."""
+    votes = answers.votes
+    more = {"relabel_priority": _relabel_priority(posterior, accuracy), **pruning}
+    table = prediction_report(
+        answers.tasks,
+        answers.classes,
+        probas,
+        posterior,
+        votes.n_answers,
+        votes.is_gold,
+        **more,
+    )
+    return table if ratings is None else table.assign(expected=probas @ ratings)
+
+
+def prediction_report(
+    tasks: pd.Index,
+    classes: np.ndarray,
+    probas: np.ndarray,
+    posterior: np.ndarray,
+    n_answers: np.ndarray,
+    is_gold: np.ndarray,
+    **more: np.ndarray,
+) -> pd.DataFrame:
+    """Give the columns that the tasks of a later batch have too, and `more`."""
+    label = probas.argmax(axis=1)
+    source = np.where(is_gold, 0, np.where(n_answers > 0, 1, 2))
+    columns = {
+        "label": classes[label],
+        "confidence": posterior[np.arange(len(label)), label],
+        "runner_up": classes[_runner_up(probas, posterior)],
+        **more,
+        "n_answers": n_answers,
+        "source": np.array(["gold", "crowd", "model"], dtype=object)[source],
+    }
+    return pd.DataFrame(columns, tasks.rename("task") if tasks.nlevels == 1 else tasks)
+
+
+def _runner_up(probas: np.ndarray, tie_break: np.ndarray) -> np.ndarray:
+    """Give each task's second class; among equals, the highest in `tie_break`."""
+    second = np.empty(len(probas), dtype=np.intp)
+    for rows in row_blocks(*probas.shape):
+        rest = probas[rows].copy()
+        rest[np.arange(len(rest)), rest.argmax(axis=1)] = -1
+        is_best = rest == rest.max(axis=1, keepdims=True)
+        second[rows] = np.where(is_best, tie_break[rows], -1).argmax(axis=1)
+    return second
+
+
+def _relabel_priority(posterior: np.ndarray, accuracy: float) -> np.ndarray:
+    """Give the expected fall in Gini impurity from one more answer of this accuracy."""
+    gain = np.empty(len(posterior))
+    error = (1 - accuracy) / max(posterior.shape[1] - 1, 1)
+    for rows in row_blocks(*posterior.shape):
+        proba = posterior[rows]
+        purity = (proba**2).sum(axis=1, keepdims=True)
+        # For each possible answer: its chance, and the squared joint probabilities.
+        chance = error + (accuracy - error) * proba
+        squares = error**2 * purity + (accuracy**2 - error**2) * proba**2
+        gain[rows] = divide(squares, chance).sum(axis=1) - purity[:, 0]
+    return np.where(posterior.max(axis=1) < 1, gain.clip(min=0), 0)
+
+
+def discounted(probas: np.ndarray, precision: np.ndarray | None) -> np.ndarray:
+    """Give the chances of the true classes, from those of labels that may be wrong."""
+    if precision is None:
+        return probas
+    wrong = probas * (1 - precision)
+    to_others = wrong.sum(axis=1, keepdims=True) - wrong
+    return probas - wrong + to_others / max(len(precision) - 1, 1)
