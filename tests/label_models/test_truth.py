@@ -235,3 +235,17 @@ def test_language_models_on_fluency(shared):
     accuracy = (report["label"] == truth[report.index]).mean()
     assert accuracy > 0.85
     assert report["confidence"].mean() == pytest.approx(accuracy, abs=0.05)
+
+
+def test_the_audit_that_a_warning_advises_brings_back_a_lost_class():
+    """Only one of seven workers notices the rare class."""
+    rng = np.random.default_rng(1)
+    truth = pd.Series(rng.random(800) < 0.15).astype(int)
+    task, worker = np.arange(800).repeat(7), np.tile(np.arange(7), 800)
+    chance = np.where(truth[task], np.where(worker == 0, 0.9, 0.1), 0.02)
+    answers = task, worker, (rng.random(len(task)) < chance).astype(int)
+    with pytest.warns(UserWarning, match="Every task got the label 0.*as audit="):
+        Consensus().fit(answers)
+    audit = truth.sample(150, random_state=0)
+    fitted = Consensus().fit(CrowdLabels(answers, truth.index, audit=audit))
+    assert fitted.labels_[(truth == 1) & ~truth.index.isin(audit.index)].mean() > 0.8

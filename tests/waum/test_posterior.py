@@ -184,7 +184,7 @@ def test_class_that_is_overruled_is_reported(crowd):
     X, y = crowd[0][:300], crowd[1][:300]
     answers = y.to_frame().query("task > 0")
     answers.loc[len(y.to_frame())] = 0, answers["worker"].iloc[0], 9
-    with pytest.warns(UserWarning, match="classes 9 win some votes"):
+    with pytest.warns(UserWarning, match="classes 9 win some votes.*as audit="):
         est = posterior(alpha=0, lr=0.03).fit(X, answers)
     assert 9 not in est.labels_
 

@@ -15,7 +15,7 @@ from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
 from .._reports._findings import Checks, Findings
 from .._reports._summary import FitSummary
-from .._utils._messages import some, warn
+from .._utils._messages import cure, some, warn
 
 
 class LabelModel(Protocol):
@@ -247,8 +247,8 @@ def _warn_of_collapse(answers: ShardedAnswers, probas: Shards) -> None:
         warn(
             f"Every task got the label {some(answers.meta.classes[labels])}, though "
             "other classes win some votes: the workers agree too little to show that "
-            "those are more than errors. Add answers, or true labels for a random "
-            "sample of the tasks."
+            "those are more than errors. "
+            + cure("Add answers, or pass true labels of random tasks as {audit}.")
         )
 
 

@@ -114,8 +114,8 @@ def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:
             f"The classes {some(answers.classes[lost])} win some votes, but the "
             "posterior explains all of those as errors. "
             + cure(
-                "If the classes are real, label some of their tasks for {gold}, or "
-                "use {}.",
+                "If the classes are real, pass true labels of random tasks as "
+                "{audit}, or use {}.",
                 aggregation="weighted",
             )
         )
