@@ -1,19 +1,15 @@
 """How often the intervals of the metrics hold the truth, and how wide they are.
 
-python benchmarks/audits.py ../shared/data [--repeats 1000] [--size 100]
-
-The comparison of alpha needs crowd-kit, which the test extra has.
+The part crowd_kit needs the benchmark extra.
 """
 
-import argparse
 import time
 import warnings
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import RealSet, show
+from common import RealSet, load, parser, run, show
 from scipy import stats
 
 from waum_sklearn import Consensus, DawidSkene, WAUMAggregator, metrics
@@ -26,12 +22,10 @@ SEVERAL_LABELS = ["sonyc", "chexpert"]
 Z = stats.norm.isf(0.05)
 
 
-def load(folder):
+def with_a_truth(folder):
     """Give the answers and the truth of the answered tasks that have a truth."""
-    answers = pd.read_csv(folder / "answers.csv")
-    truth = pd.read_csv(folder / "tasks.csv", index_col="task")["truth"].dropna()
-    answers = answers[answers["task"].isin(truth.index)]
-    return answers, truth[truth.index.isin(answers["task"])]
+    answers, truth = load(folder.parent, folder.name)
+    return answers[answers["task"].isin(truth.index)], truth
 
 
 def fits(folder, answers):
@@ -101,17 +95,17 @@ def audit_often(fitted, answers, truth, size, repeats):
     }
 
 
-def audits(data, size, repeats):
-    rows = {}
-    for folder in sorted(path.parent for path in data.glob("*/answers.csv")):
-        if "question" in pd.read_csv(folder / "answers.csv", nrows=0):
+def real(arguments):
+    rows, size, repeats = {}, arguments.size, arguments.repeats
+    for folder in sorted(path.parent for path in arguments.data.glob("*/answers.csv")):
+        columns = pd.read_csv(folder / "answers.csv", nrows=0).columns
+        if "question" in columns or folder.name in SEVERAL_LABELS:
             continue
-        answers, truth = load(folder)
-        if len(truth) > size and folder.name not in SEVERAL_LABELS:
-            with warnings.catch_warnings(action="ignore"):
-                for name, fitted in fits(folder, answers):
-                    result = audit_often(fitted, answers, truth, size, repeats)
-                    rows[name, folder.name] = result
+        answers, truth = with_a_truth(folder)
+        if len(truth) > size:
+            for name, fitted in fits(folder, answers):
+                result = audit_often(fitted, answers, truth, size, repeats)
+                rows[name, folder.name] = result
     table = pd.DataFrame(rows).T.sort_index()
     show("Coverage in %, of the worst class or model; widths over the audit's", table)
     summary = dict.fromkeys(table.columns[:4], "min")
@@ -119,8 +113,9 @@ def audits(data, size, repeats):
     show("Lowest coverage, and mean width", table.groupby(level=0).agg(summary))
 
 
-def hard_cases(size, repeats):
+def hard(arguments):
     """Simulate labels that the model is sure of, with errors that an audit may miss."""
+    size, repeats = arguments.size, arguments.repeats
     rows, place = {}, np.arange(5000)
     for share in [0.002, 0.01, 0.02, 0.03, 0.05]:
         common, rare = place % 2, np.where(place < share * len(place), 2, place % 2)
@@ -140,11 +135,11 @@ def hard_cases(size, repeats):
     show("Simulated: coverage in %, by the rare class's share in %", table)
 
 
-def beside_crowd_kit(data):
+def crowd_kit(arguments):
     from crowdkit.metrics.data import alpha_krippendorff
 
     gaps = {}
-    for path in sorted(data.glob("*/answers.csv")):
+    for path in sorted(arguments.data.glob("*/answers.csv")):
         # crowd-kit would compare a worker's repeated answers with each other.
         answers = pd.read_csv(path).drop_duplicates(["task", "worker"])
         if "question" in answers or path.parent.name in [*SEVERAL_LABELS, "chaosnli"]:
@@ -168,7 +163,7 @@ def simulated_ratings(n_tasks, per_task, accuracy, prior, rng):
     return task, np.arange(len(task)) % per_task, label
 
 
-def agreement(repeats):
+def agreement(arguments):
     """A simulated worker knows the class, or else guesses: alpha is accuracy**2."""
     rng, rows = np.random.default_rng(0), {}
     priors = {"5 even": [0.2] * 5, "3 uneven": [0.85, 0.1, 0.05], "rare": [0.97, 0.03]}
@@ -176,7 +171,7 @@ def agreement(repeats):
         for accuracy in [0.3, 0.8, 0.99]:
             for n_tasks in [30, 100, 300]:
                 covered = {"nominal": [], "ordinal": [], "interval": []}
-                for _ in range(repeats):
+                for _ in range(arguments.repeats):
                     answers = simulated_ratings(n_tasks, 3, accuracy, prior, rng)
                     for level in covered if np.ptp(answers[2]) else []:
                         _, low, high = metrics.krippendorff_alpha(answers, level)
@@ -195,17 +190,9 @@ def agreement(repeats):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--repeats", type=int, default=1000)
-    parser.add_argument("--size", type=int, default=100)
-    parser.add_argument("--only", choices=["real", "hard", "agreement"])
-    args = parser.parse_args()
-    if args.only in (None, "real"):
-        audits(args.data, args.size, args.repeats)
-    if args.only in (None, "hard"):
-        hard_cases(args.size, args.repeats)
-    if args.only in (None, "agreement"):
-        with warnings.catch_warnings(action="ignore"):
-            beside_crowd_kit(args.data)
-        agreement(args.repeats)
+    parts = [real, hard, crowd_kit, agreement]
+    warnings.simplefilter("ignore", UserWarning)
+    options = parser(__doc__, parts)
+    options.add_argument("--repeats", type=int, default=300)
+    options.add_argument("--size", type=int, default=100, help="of an audit")
+    run(parts, options.parse_args())

@@ -1,23 +1,13 @@
 """Measure `waum run` and `waum predict`, from raw texts and images.
 
-python benchmarks/command.py ../shared/data [accuracy] [speed] [unfamiliar]
+The part accuracy needs the embed extra.
 """
-
-import argparse
-import os
-import subprocess
-import sys
-from contextlib import redirect_stdout
-from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
+from common import MINILM, cost, in_a_new_folder, parser, run, show, waum
 
 from waum_sklearn import CrowdLabels, read_answers
-from waum_sklearn._command import _cli
-
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 # What one would write without the command.
 SCRIPT = """
@@ -39,10 +29,9 @@ Consensus().fit(answers, proba=proba).task_report().to_csv(sys.argv[3])
 """
 
 
-def waum(*arguments):
+def tasks_of(*arguments):
     """Run the command, and give the tasks in its --out, the last argument."""
-    with redirect_stdout(None):
-        _cli.main(list(map(str, arguments)))
+    waum(*arguments)
     return read_tasks(arguments[-1] / "tasks.csv")
 
 
@@ -73,11 +62,11 @@ def measure(folder, features, seed, scratch):
     }[features]
     answers, out = folder / "answers.csv", scratch / "results"
     labels = {
-        "run": waum("run", answers, *flags, "--seed", seed, "--out", out)["label"]
+        "run": tasks_of("run", answers, *flags, "--seed", seed, "--out", out)["label"]
     }
     if "--texts" in flags:
         new = ["--texts", scratch / "test.csv", "--out", scratch / "new"]
-        labels["predict"] = waum("predict", out, *new)["label"]
+        labels["predict"] = tasks_of("predict", out, *new)["label"]
     answered = labels["run"].index
     labels["majority"] = pd.Series(
         list(CrowdLabels(read_answers(answers), answered)), answered
@@ -87,28 +76,31 @@ def measure(folder, features, seed, scratch):
     }
 
 
-def accuracy(data, seeds, scratch):
+@in_a_new_folder
+def accuracy(arguments, scratch):
     cases = {"labelme": ["none", "images"], "sentiment": ["none", "TF-IDF", "MiniLM"]}
     runs = [
-        measure(data / name, features, seed, scratch)
+        measure(arguments.data / name, features, seed, scratch)
         for name in cases
         for features in cases[name]
-        for seed in range(seeds)
+        for seed in range(arguments.seeds)
     ]
     by_case = pd.DataFrame(runs).groupby(["set", "features"], sort=False)
-    return by_case.agg(["mean", "min"]).round(1)
+    show("Accuracy, %", by_case.agg(["mean", "min"]), 1)
 
 
-def speed(data, seeds, scratch):
+@in_a_new_folder
+def speed(arguments, scratch):
     """Time --texts beside the script, as whole processes."""
-    tasks = split_tasks(data / "sentiment", scratch)
-    answers, texts = data / "sentiment/answers.csv", scratch / "train.csv"
+    folder = arguments.data / "sentiment"
+    tasks = split_tasks(folder, scratch)
+    answers, texts = folder / "answers.csv", scratch / "train.csv"
     rows = []
-    for seed in range(seeds):
+    for seed in range(arguments.seeds):
         out = scratch / f"timed-{seed}"
-        run = ["run", answers, "--texts", texts, "--seed", seed, "--out", out]
-        ours = cpu_seconds("-m", "waum_sklearn", *run)
-        script = cpu_seconds("-c", SCRIPT, answers, texts, out / "script.csv")
+        flags = [answers, "--texts", texts, "--seed", seed, "--out", out]
+        ours = cost("-m", "waum_sklearn", "run", *flags)["seconds"]
+        script = cost("-c", SCRIPT, answers, texts, out / "script.csv")["seconds"]
         right = {
             f"{name} % right": percent_right(read_tasks(out / file)["label"], tasks)
             for name, file in {"run": "tasks.csv", "script": "script.csv"}.items()
@@ -116,22 +108,16 @@ def speed(data, seeds, scratch):
         size = (out / "waum-model.npz").stat().st_size / 1e6
         times = {"run s": ours, "script s": script, "ratio": ours / script}
         rows.append(times | {"model MB": size} | right)
-    return pd.DataFrame(rows).median().round(2)
+    show("The median run, beside a script", pd.DataFrame(rows).median())
 
 
-def cpu_seconds(*arguments):
-    before, command = os.times(), [sys.executable, *map(str, arguments)]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    spent = np.subtract(os.times(), before)
-    return spent[2] + spent[3]  # the children's, as user and as system
-
-
-def unfamiliar(data, seeds, scratch):
+@in_a_new_folder
+def unfamiliar(arguments, scratch):
     """Give a model its own test tasks, those of another set, and noise."""
-    rows, out = {}, scratch / "results"
+    data, rows, out = arguments.data, {}, scratch / "results"
 
     def record(name, inputs, *flags):
-        new = waum("predict", out, *flags, "--out", scratch / "new")
+        new = tasks_of("predict", out, *flags, "--out", scratch / "new")
         rows[name, inputs] = 100 * new[["unfamiliar", "confidence"]].mean()
 
     def as_flags(X, ids):
@@ -144,7 +130,12 @@ def unfamiliar(data, seeds, scratch):
     waum("run", data / "sentiment/answers.csv", *texts, "--out", out)
     record("sentiment, TF-IDF", "test", "--texts", scratch / "test.csv")
     record("sentiment, TF-IDF", "other", "--texts", data / "rte/tasks.csv")
-    others = {"sentiment": "newsgroups", "labelme": "cifar10s", "music": None}
+    others = {
+        "sentiment": "newsgroups",
+        "labelme": "cifar10s",
+        "cifar10s": "labelme",
+        "music": None,
+    }
     for name, other in others.items():
         tasks, X = read_tasks(data / name / "tasks.csv"), features_of(data / name)
         is_train = (tasks["split"] == "train").to_numpy()
@@ -155,25 +146,19 @@ def unfamiliar(data, seeds, scratch):
         cases |= {"other": features_of(data / other)} if other else {}
         for inputs, new in cases.items():
             record(name, inputs, *as_flags(new, [f"n{i}" for i in range(len(new))]))
-    return pd.DataFrame(rows).T.round(1)
+    show(
+        "The share of unfamiliar tasks and the mean confidence, %",
+        pd.DataFrame(rows).T,
+        1,
+    )
 
 
 def features_of(folder):
     return np.load(folder / "features.npy")
 
 
-def main():
-    tables = {table.__name__: table for table in (accuracy, speed, unfamiliar)}
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("tables", nargs="*", help=f"of {', '.join(tables)}")
-    parser.add_argument("--seeds", type=int, default=3)
-    arguments = parser.parse_args()
-    for name in arguments.tables or tables:
-        with TemporaryDirectory() as scratch:
-            table = tables[name](arguments.data, arguments.seeds, Path(scratch))
-        print(table.to_string(), end="\n\n")
-
-
 if __name__ == "__main__":
-    main()
+    parts = [accuracy, speed, unfamiliar]
+    options = parser(__doc__, parts)
+    options.add_argument("--seeds", type=int, default=3)
+    run(parts, options.parse_args())

@@ -1,10 +1,8 @@
 """Time the package beside its peers and beside a bare torch loop.
 
 pip install ".[benchmark]" && pip install --no-deps peerannot==0.0.1.post41
-python benchmarks/speed.py ../shared/data
 """
 
-import argparse
 import contextlib
 import io
 import sys
@@ -13,13 +11,12 @@ import time
 import types
 import warnings
 from functools import partial
-from pathlib import Path
 
 import common
 import numpy as np
 import pandas as pd
 import torch
-from common import RealSet, show
+from common import RealSet, parser, run, show
 from scipy.stats import spearmanr
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
@@ -107,7 +104,7 @@ def fit_peerannot(module, X, answers):
     return waum.waum["waum"].to_numpy()
 
 
-def against_peerannot(arguments):
+def peerannot(arguments):
     import_peerannot()
     rows = {}
     for name in ["music", "labelme", "cifar10s", "sentiment", "cifar10h"]:
@@ -137,7 +134,7 @@ def against_peerannot(arguments):
     )
 
 
-def against_crowd_kit(arguments):
+def crowd_kit(arguments):
     from crowdkit.aggregation import DawidSkene as Theirs
 
     truth = np.random.default_rng(0).integers(10, size=200_000)
@@ -214,7 +211,7 @@ def race(make_module, X, answers, device, epochs, *others):
     return {"bare ms": 1e3 * bare, "ours ms": 1e3 * ours, "ratio": ours / bare}
 
 
-def against_bare_loop(arguments):
+def bare_loop(arguments):
     rows = {}
     for name in ["music", "labelme", "cifar10s", "sentiment"]:
         X, answers = numbered(RealSet.load(arguments.data, name))
@@ -243,7 +240,7 @@ class Products(Callback):
         self.clock(time.process_time() - start)
 
 
-def against_products(arguments):
+def products(arguments):
     rng = np.random.default_rng(0)
     truth = rng.integers(10, size=200_000)
     X = rng.normal(scale=0.5, size=(10, 64))[truth] + rng.normal(size=(200_000, 64))
@@ -256,25 +253,11 @@ def against_products(arguments):
     show("A default fit on a million simulated answers", pd.DataFrame([row]))
 
 
-PARTS = {
-    "peerannot": against_peerannot,
-    "crowd-kit": against_crowd_kit,
-    "bare-loop": against_bare_loop,
-    "products": against_products,
-}
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--only", choices=PARTS, nargs="+", default=list(PARTS))
-    parser.add_argument("--threads", type=int, default=1, help="for both sides")
-    arguments = parser.parse_args()
+if __name__ == "__main__":
+    parts = [peerannot, crowd_kit, bare_loop, products]
+    options = parser(__doc__, parts)
+    options.add_argument("--threads", type=int, default=1, help="for both sides")
+    arguments = options.parse_args()
     torch.set_num_threads(arguments.threads)
     with threadpool_limits(arguments.threads):
-        for part in arguments.only:
-            PARTS[part](arguments)
-
-
-if __name__ == "__main__":
-    main()
+        run(parts, arguments)

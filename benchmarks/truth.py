@@ -1,17 +1,20 @@
-"""What true labels teach `Consensus` on real crowds. Their own tasks are not scored.
+"""What true labels teach `Consensus` on real crowds. Their own tasks are not scored."""
 
-python benchmarks/truth.py ../shared/data [--only gold curve chosen audits reference]
-"""
-
-import argparse
 import warnings
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from common import SEEDS, show
-from crowds import SUMMEVAL, figures, load, vote
-from labels import calibration_error
+from common import (
+    SEEDS,
+    SUMMEVAL,
+    calibration_error,
+    figures,
+    load,
+    parser,
+    run,
+    show,
+    vote,
+)
 
 from waum_sklearn import Consensus, CrowdLabels, metrics
 from waum_sklearn.datasets import make_crowd
@@ -56,10 +59,10 @@ def random_gold(answers, truth, size):
     return pd.DataFrame(taught(answers, truth, gold, blind) for gold in draws).mean()
 
 
-def gold(data):
+def gold(arguments):
     rows = {}
     for name in SETS:
-        answers, truth = load(data, name)
+        answers, truth = load(arguments.data, name)
         majority = figures(vote(answers), truth)["accuracy"]
         rows[name] = {"vote": majority, **random_gold(answers, truth, 150)}
     table = pd.DataFrame(rows).T
@@ -67,9 +70,9 @@ def gold(data):
     show("150 random gold labels", table, 3)
 
 
-def curve(data):
+def curve(arguments):
     """No more than half of a set's true labels are gold."""
-    crowds = [load(data, name) for name in SETS]
+    crowds = [load(arguments.data, name) for name in SETS]
     rows = {
         ("real", size): pd.DataFrame(random_gold(*c, size) for c in crowds).mean()
         for size in (10, 30, 150, 1_000)
@@ -82,10 +85,10 @@ def curve(data):
     show("By the number of gold labels", pd.DataFrame(rows).T, 3)
 
 
-def chosen(data):
+def chosen(arguments):
     gains = {}
     for name in SETS:
-        answers, truth = load(data, name)
+        answers, truth = load(arguments.data, name)
         report = (blind := Consensus().fit(answers)).task_report().loc[truth.index]
         voted = pd.Series(np.asarray(CrowdLabels(answers, blind.tasks_)), blind.tasks_)
         for choice, labels in {
@@ -98,13 +101,13 @@ def chosen(data):
     show("Gain from gold that is not random", pd.Series(gains).unstack().describe())
 
 
-def audits(data, repeats=25):
+def audits(arguments):
     rows = {}
     for name in SETS:
-        answers, truth = load(data, name)
+        answers, truth = load(arguments.data, name)
         answers = answers[answers["task"].isin(truth.index)]
         blind, runs = Consensus().fit(answers), []
-        for seed in range(repeats):
+        for seed in range(arguments.audits):
             audit = truth.sample(100, random_state=seed)
             model = Consensus().fit(answers, audit=audit)
             _, low, high = metrics.label_accuracy(model)
@@ -112,11 +115,10 @@ def audits(data, repeats=25):
             shares = metrics.class_shares(model)
             shares_apart = metrics.class_shares(blind, audit)
             true = truth.value_counts(normalize=True).reindex(shares.index).fillna(0)
+            accuracy = scores(model, truth)["accuracy"] / 100
             runs.append(
                 {
-                    "accuracy covered": low
-                    <= scores(model, truth)["accuracy"] / 100
-                    <= high,
+                    "accuracy covered": low <= accuracy <= high,
                     "shares covered": true.between(
                         shares["low"] - 1e-9, shares["high"] + 1e-9
                     ).mean(),
@@ -134,12 +136,12 @@ def audits(data, repeats=25):
     show("Audits of 100 tasks that teach the fit, in %", table, 1)
 
 
-def reference(data):
+def reference(arguments):
     rows = {}
     for name in [*SUMMEVAL, "framing_llm"]:
-        answers, truth = load(data, name)
+        answers, truth = load(arguments.data, name)
         folder, _, question = name.partition(":")
-        people = pd.read_csv(data / folder / "truth_votes.csv")
+        people = pd.read_csv(arguments.data / folder / "truth_votes.csv")
         people = (people[people["question"] == question] if question else people)[
             answers.columns
         ]
@@ -149,17 +151,16 @@ def reference(data):
             others = truth.drop(drawn.index)
             one = people.sample(frac=1, random_state=seed).drop_duplicates("task")
             few = pd.concat([answers, people[people["task"].isin(drawn.index)]])
+            with_gold = scores(Consensus().fit(answers, gold=drawn), others)
+            with_few = scores(model.fit(few), others)
+            with_one = scores(model.fit(pd.concat([answers, one])), truth)
+            is_right = one.set_index("task")["label"][truth.index] == truth
             runs.append(
                 {
-                    "150 gold": scores(Consensus().fit(answers, gold=drawn), others)[
-                        "accuracy"
-                    ],
-                    "people on 150": scores(model.fit(few), others)["accuracy"],
-                    "one person": 100
-                    * (one.set_index("task")["label"][truth.index] == truth).mean(),
-                    "with the models": scores(
-                        model.fit(pd.concat([answers, one])), truth
-                    )["accuracy"],
+                    "150 gold": with_gold["accuracy"],
+                    "people on 150": with_few["accuracy"],
+                    "one person": 100 * is_right.mean(),
+                    "with the models": with_one["accuracy"],
                 }
             )
         rows[name] = pd.DataFrame(runs).mean()
@@ -167,11 +168,8 @@ def reference(data):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (gold, curve, chosen, audits, reference)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
-    args = parser.parse_args()
+    parts = [gold, curve, chosen, audits, reference]
     warnings.simplefilter("ignore", UserWarning)
-    for name in args.only:
-        parts[name](args.data)
+    options = parser(__doc__, parts)
+    options.add_argument("--audits", type=int, default=25, help="per set")
+    run(parts, options.parse_args())

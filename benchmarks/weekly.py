@@ -1,6 +1,4 @@
-"""Play four weeks of the loop in docs/weekly.md, through the command's own files.
-
-python benchmarks/weekly.py ../shared/data
+"""Play four weeks of the weekly loop, through the command's own files.
 
 A quarter of a real set's tasks arrives each week, with their first answers. The others
 are withheld, and fill relabel.csv. The reviewer is simulated: it takes the queues of
@@ -11,31 +9,29 @@ import argparse
 import json
 import re
 import shutil
-from contextlib import chdir, redirect_stderr, redirect_stdout
+from contextlib import chdir, redirect_stderr
 from io import StringIO
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import common
 import numpy as np
 import pandas as pd
-from common import show
+from common import MINILM, show
 
 from waum_sklearn import CrowdLabels
-from waum_sklearn._command._cli import main
 
 N_WEEKS = 4
 N_AUDITED = 40  # in the first week, and later as many as keep the sample random
 N_CHECKED = 25
 FIRST_ANSWERS = {"labelme": 1, "sentiment": 2}  # per task
 BUDGET = 0.5  # answers per new task
-MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 def waum(arguments):
-    """Run the command, and give its summary."""
-    with redirect_stdout(StringIO()) as summary, redirect_stderr(StringIO()):
-        main(arguments.split())
-    return summary.getvalue()
+    """Run a command line without its notes, and give its summary."""
+    with redirect_stderr(StringIO()):
+        return common.waum(*arguments.split())
 
 
 def read(path):

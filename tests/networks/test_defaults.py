@@ -1,4 +1,4 @@
-"""The defaults work untuned. benchmarks/defaults.py measures them more widely."""
+"""The defaults work untuned. benchmarks/training.py measures them more widely."""
 
 import numpy as np
 import pytest
