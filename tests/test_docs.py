@@ -66,5 +66,5 @@ def test_fit_on_cluster(numbered):
     X, y = numbered[0], Consensus().fit_predict(numbered[1])
     search = GridSearchCV(LogisticRegression(), {"C": [0.01, 1]}, cv=2)
     expected = clone(search).fit(X, y).cv_results_["mean_test_score"]
-    fitted = defined_in("performance.md", "fit_on_cluster")(search, X, y)
+    fitted = defined_in("dask.md", "fit_on_cluster")(search, X, y)
     assert_allclose(fitted.cv_results_["mean_test_score"], expected)

@@ -1,4 +1,4 @@
-"""What scikit-learn's tools pass on, as docs/pipelines.md lists it."""
+"""What scikit-learn's tools pass on, as docs/tuning.md lists it."""
 
 import numpy as np
 import pytest
