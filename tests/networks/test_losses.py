@@ -11,7 +11,7 @@ from torch import nn
 
 from waum_sklearn import WAUMAggregator
 from waum_sklearn._networks._batches import Targets
-from waum_sklearn._networks._losses import crowd_loss
+from waum_sklearn._networks._net import crowd_loss
 from waum_sklearn.datasets import make_crowd
 
 
@@ -47,7 +47,7 @@ def test_weights_on_plain_labels_are_those_of_torch(reduction):
     criterion = nn.CrossEntropyLoss(torch.tensor([1.0, 0, 5]), reduction=reduction)
     logits, labels = torch.arange(12.0).reshape(4, 3).sin(), torch.tensor([0, 2, 1, 2])
     for targets in Targets(labels), Targets(labels, soft=torch.eye(3)[labels]):
-        loss, _ = crowd_loss(criterion, logits, targets)
+        loss, _ = crowd_loss(criterion, logits, targets, labels)
         assert_allclose(loss, criterion(logits, labels), rtol=1e-6)
 
 

@@ -16,8 +16,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from skorch.callbacks import Checkpoint
 
 from waum_sklearn import CrowdLabels, html_report
-from waum_sklearn._waum._auto_alpha import AlphaTrial
-from waum_sklearn._waum._scores import Scorer
+from waum_sklearn._waum import _pruning
 
 
 @pytest.fixture(scope="module")
@@ -93,21 +92,21 @@ def test_prunes_nothing_from_a_clean_crowd(numbered):
 )
 def test_weak_evidence_goes_to_the_smaller_alpha(score, error, best):
     arrays = map(np.array, ([0, 0.05, 0.1, 0.25], score, error))
-    assert AlphaTrial(*arrays).best() == best
+    assert _pruning.AlphaTrial(*arrays).best() == best
 
 
 def test_no_held_out_answer_or_gold_reaches_a_fold(named, monkeypatch):
     X, answers = named
     gold = answers.groupby("task").label.first()[:9]
-    seen, score = [], Scorer.score
+    seen, score = [], _pruning.score_tasks
 
-    def spy(self, answers, X, seed):
+    def spy(setup, network, answers, seed):
         seen.append(answers.votes.is_labelled)
-        return score(self, answers, X, seed)
+        return score(setup, network, answers, seed)
 
-    monkeypatch.setattr(Scorer, "score", spy)
+    monkeypatch.setattr(_pruning, "score_tasks", spy)
     est = quick(alpha="auto").fit(X, CrowdLabels(answers, X.index, gold=gold))
-    assert_array_equal(np.sum(seen[1:], axis=0), 2)
+    assert_array_equal(np.sum(seen, axis=0), 2)
     assert (est.task_report().source == "gold").sum() == 9
 
 

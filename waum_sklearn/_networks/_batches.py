@@ -1,18 +1,30 @@
 """The tasks that a network trains on, cut into batches with little work for each."""
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise, repeat
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
+from torch import nn
 from torch.utils.data import Dataset, Subset
 
 from .._data._features import Features
 from .._data._votes import AnswersByTask, Votes
 from .._utils._arrays import row_blocks
-from ._inputs import Input, Inputs
+from ._inputs import DatasetRows, Input, Loader, Resident, to_tensor, upload
+from ._mlp import MLP
 
+_BATCH_NORMS = (
+    nn.BatchNorm1d,
+    nn.BatchNorm2d,
+    nn.BatchNorm3d,
+    nn.LazyBatchNorm1d,
+    nn.LazyBatchNorm2d,
+    nn.LazyBatchNorm3d,
+    nn.SyncBatchNorm,
+)
 # Targets are prepared, and sent to the device, this many values at a time.
 _TARGET_VALUES = 2**20
 
@@ -23,7 +35,14 @@ class Targets(NamedTuple):
     labels: torch.Tensor | None = None
     place: torch.Tensor | None = None  # each label's row, unless they pair one to one
     soft: torch.Tensor | None = None  # replaces the labels in the loss
-    task_class: torch.Tensor | None = None  # of each answer's task, for class weights
+
+
+class Batch(tuple[Input, Any]):
+    """The pair ``(X, y)`` that skorch's callbacks expect, with what our net needs."""
+
+    items: np.ndarray
+    targets: Targets
+    classes: torch.Tensor | None  # of each row's task, if the loss weighs classes
 
 
 class Rows(Dataset[Any]):
@@ -52,7 +71,7 @@ class SoftLabelled(Rows):
         super().__init__(X, rows)
         self.probas = probas
         self.n_targets = probas.shape[1]
-        self.labels = probas.argmax(axis=1)[rows]
+        self.classes = probas.argmax(axis=1)[rows]
 
     def targets(
         self, items: np.ndarray, sizes: list[int], device: Any
@@ -60,12 +79,8 @@ class SoftLabelled(Rows):
         """Give the soft labels, and hard ones for callbacks that score."""
         soft = self.probas[self.rows[items]]
         soft[soft < 1e-20] = 0  # their gradients would be denormal, which is slow
-        labels = _split(self.labels[items], sizes, device)
+        labels = _split(self.classes[items], sizes, device)
         return map(Targets, labels, repeat(None), _split(soft, sizes, device))
-
-    def strata(self) -> np.ndarray:
-        """Give one class per item, for a stratified `train_split`."""
-        return _splittable(self.labels)
 
 
 class Stacked(Rows):
@@ -83,9 +98,8 @@ class Stacked(Rows):
     ) -> None:
         self.votes = votes
         self.by_task = batch_by == "task"
-        self.majority: np.ndarray | None = None
-        answered = votes.n_answers > 0
         if self.by_task:
+            answered = votes.n_answers > 0
             self.answers = AnswersByTask(votes)
             self.item_of_answer = (answered.cumsum(dtype=np.int32) - 1)[votes.task]
             self.tasks = np.flatnonzero(answered)
@@ -98,30 +112,18 @@ class Stacked(Rows):
         super().__init__(X, rows)
         self.n_targets = len(votes) // len(self)
 
+    @cached_property
+    def classes(self) -> np.ndarray:
+        """The majority vote of each item's task."""
+        return self.votes.majority()[self.tasks]
+
     def targets(
         self, items: np.ndarray, sizes: list[int], device: Any
     ) -> Iterator[Targets]:
         """Give one label per answer."""
-        answers = self._answers(items, sizes, device)
-        if self.majority is None:
-            return answers
-        classes = _split(self.majority[self.tasks[items]], sizes, device)
-        return (
-            batch._replace(task_class=own if batch.place is None else own[batch.place])
-            for batch, own in zip(answers, classes, strict=True)
-        )
-
-    def add_task_classes(self) -> None:
-        """Give each answer its task's majority vote too, from now on."""
-        self.majority = self.votes.majority()
-
-    def _answers(
-        self, items: np.ndarray, sizes: list[int], device: Any
-    ) -> Iterator[Targets]:
         if not self.by_task:
-            return map(
-                Targets, _split(self.labels[items].astype(np.int64), sizes, device)
-            )
+            labels = self.labels[items].astype(np.int64)
+            return map(Targets, _split(labels, sizes, device))
         tasks = self.tasks[items]
         answers, place = self.answers.find(tasks)
         starts = np.cumsum(sizes) - sizes
@@ -130,71 +132,99 @@ class Stacked(Rows):
         labels, sizes = self.votes.label[answers].astype(np.int64), n_answers.tolist()
         return map(Targets, _split(labels, sizes, device), _split(place, sizes, device))
 
-    def strata(self) -> np.ndarray:
-        """Give one class per item, for a stratified `train_split`."""
-        return _splittable(self.votes.majority()[self.tasks])
-
-
-def _splittable(labels: np.ndarray) -> np.ndarray:
-    # A class of one task cannot be split, and a fold may leave just one.
-    sizes = np.bincount(labels)
-    return np.where(sizes[labels] > 1, labels, sizes.argmax())
-
 
 def _split(array: np.ndarray, sizes: list[int], device: Any) -> Sequence[torch.Tensor]:
     return torch.from_numpy(array).to(device).split_with_sizes(sizes)
 
 
-class Batch(tuple[Input, Any]):
-    """The pair ``(X, y)`` that skorch's callbacks expect, with what our net needs."""
+def has_batch_norm(module: nn.Module) -> bool:
+    """Tell whether any layer normalises over the batch."""
+    return any(isinstance(part, _BATCH_NORMS) for part in module.modules())
 
-    items: np.ndarray
-    targets: Targets
+
+def has_class_weights(criterion: Any) -> bool:
+    """Tell whether this is torch's cross-entropy, with a weight for each class."""
+    is_stock = type(criterion) in (nn.CrossEntropyLoss, nn.NLLLoss)
+    return is_stock and criterion.weight is not None
 
 
 class Batches:
-    """Iterates over a dataset, or over the part that `train_split` chose."""
+    """Iterates over a dataset, or over the part that `train_split` chose, for a net."""
 
-    def __init__(
-        self,
-        dataset: Any,
-        make_inputs: Callable[[Features], Inputs],
-        *,
-        device: Any,
-        batch_size: int,
-        shuffle: bool,
-        avoid_single_row: bool,
-    ) -> None:
+    def __init__(self, net: Any, dataset: Any, training: bool) -> None:
         is_part = isinstance(dataset, Subset)
-        self.dataset: Rows = dataset.dataset if is_part else dataset
+        self.dataset = dataset.dataset if is_part else dataset
         if not isinstance(self.dataset, Rows):
             raise ValueError(
                 "train_split must split the training data, as skorch's ValidSplit does."
                 " To evaluate on other data, call score after the fit."
             )
         self.items = np.asarray(dataset.indices) if is_part else np.arange(len(dataset))
-        if avoid_single_row and len(self.items) == 1:
-            self.items = self.items.repeat(2)
-        self.inputs = make_inputs(self.dataset.X)
-        self.device = device
-        self.shuffle = shuffle
+        # The options given for training serve to predict too.
+        options = net.get_params_for("iterator_train")
+        if not training:
+            options |= net.get_params_for("iterator_valid") | {"shuffle": False}
+        self.shuffle = options.pop("shuffle")
+        size = options.pop("batch_size", net.batch_size)
+
+        # Batch norm cannot train on one row. Other modules keep the paper's cuts.
+        fewest = 2 if training and has_batch_norm(net.module_) else 1
+        if len(self.items) < fewest:
+            self.items = self.items.repeat(fewest)
         n_items = len(self.items)
-        size = n_items if batch_size == -1 else batch_size
-        # Stopping one short lets a last, lone row join the batch before it.
-        cuts = range(size, n_items - 1 if avoid_single_row else n_items, size)
+        cuts = [] if size == -1 else range(size, n_items - fewest + 1, size)
         self.bounds = [0, *cuts, n_items]
         self.sizes = np.diff(self.bounds).tolist()
+
+        self.device = torch.device(net.device)
+        # Only a joblib worker has anything left to upload.
+        self.X = upload(self.dataset.X, self.device) if training else self.dataset.X
+        if isinstance(self.X, DatasetRows):
+            self.loader = Loader(self.X.dataset, options)
+        self.is_default = net.module is MLP  # which takes any type, and sparse rows
+        floats = (p.dtype for p in net.module_.parameters() if p.is_floating_point())
+        self.dtype = None if self.is_default else next(floats, torch.float32)
+        has_targets = type(self.dataset) is not Rows
+        self.weighs_classes = has_targets and has_class_weights(net.criterion_)
 
     def __iter__(self) -> Iterator[Batch]:
         order = self.items
         if self.shuffle:
             order = order[torch.randperm(len(order)).numpy()]
-        inputs = self.inputs(self.dataset.rows[order], self.sizes)
-        parts = zip(inputs, self._targets(order), pairwise(self.bounds), strict=True)
-        for X, targets, (start, stop) in parts:
+        classes: Sequence[torch.Tensor | None] = [None] * len(self.sizes)
+        if self.weighs_classes:
+            classes = _split(self.dataset.classes[order], self.sizes, self.device)
+        inputs = map(self._convert, self._read(self.dataset.rows[order]))
+        for k, (X, targets) in enumerate(
+            zip(inputs, self._targets(order), strict=True)
+        ):
             batch = Batch((X, targets.labels))
-            batch.items, batch.targets = order[start:stop], targets
+            batch.items = order[self.bounds[k] : self.bounds[k + 1]]
+            batch.targets, batch.classes = targets, classes[k]
             yield batch
+
+    def _read(self, rows: np.ndarray) -> Iterator[Input]:
+        X: Any = self.X
+        if isinstance(X, Resident):
+            indices = _split(rows, self.sizes, X.tensor.device)
+            return (X.tensor.index_select(0, index) for index in indices)
+        batches = np.split(rows, self.bounds[1:-1])
+        if isinstance(X, DatasetRows):
+            return self.loader.read(batches)
+        if self.is_default or isinstance(X, np.ndarray):
+            return (to_tensor(X[batch]) for batch in batches)
+        return (to_tensor(X[batch].toarray()) for batch in batches)
+
+    def _convert(self, X: Any) -> Any:
+        """Move to the device. Floats take the module's type; integers keep theirs."""
+        if isinstance(X, dict):
+            # A mask beside other inputs must stay one.
+            return {
+                name: x.to(self.device) if x.dtype == torch.bool else self._convert(x)
+                for name, x in X.items()
+            }
+        dtype = self.dtype if X.is_floating_point() or X.dtype == torch.bool else None
+        return X.to(self.device, dtype, self.device.type == "cuda")
 
     def _targets(self, order: np.ndarray) -> Iterator[Targets]:
         width = self.sizes[0] * self.dataset.n_targets

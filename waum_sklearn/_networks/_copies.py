@@ -1,7 +1,7 @@
 """Copy the user's settings, which may hold modules, tensors and callbacks."""
 
 import copy
-from collections.abc import Iterator, Mapping, MappingView
+from collections.abc import Mapping, MappingView
 from dataclasses import is_dataclass
 from functools import partial
 from io import IOBase
@@ -25,11 +25,16 @@ _Value = TypeVar("_Value")
 
 def copied(value: _Value, *, to_cpu: bool = True) -> _Value:
     """Give a deep copy. Loggers and open files stay the user's own."""
-    parts = list(_parts(value, set()))
-    shared = {id(part): part for part in parts if isinstance(part, _SHARED)}
-    moved = _moved_to_cpu(parts) if to_cpu else {}
+    ready: dict[int, Any] = {}  # what deepcopy takes as already copied
+    for key, part in _parts(value).items():
+        if isinstance(part, _SHARED):
+            ready[key] = part
+        elif to_cpu and _is_on_gpu(part):
+            ready[key] = part.cpu().detach()
+            if isinstance(part, torch.nn.Parameter):
+                ready[key] = torch.nn.Parameter(ready[key], part.requires_grad)
     try:
-        return copy.deepcopy(value, shared | moved)
+        return copy.deepcopy(value, ready)
     except TypeError as error:
         raise ValueError(
             f"A parameter cannot be copied ({error}), and each network needs its own "
@@ -40,38 +45,28 @@ def copied(value: _Value, *, to_cpu: bool = True) -> _Value:
 
 def on_cpu(value: _Value) -> _Value:
     """Give `value` itself if all its tensors are on the CPU, or else such a copy."""
-    tensors = (p for p in _parts(value, set()) if isinstance(p, torch.Tensor))
-    return value if all(tensor.is_cpu for tensor in tensors) else copied(value)
+    return copied(value) if any(map(_is_on_gpu, _parts(value).values())) else value
 
 
-def _moved_to_cpu(parts: list[Any]) -> dict[int, torch.Tensor]:
-    return {
-        id(part): torch.nn.Parameter(part.cpu(), part.requires_grad)
-        if isinstance(part, torch.nn.Parameter)
-        else part.cpu().detach()
-        for part in parts
-        if isinstance(part, torch.Tensor) and not part.is_cpu
-    }
+def _is_on_gpu(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and not value.is_cpu
 
 
-def _parts(value: Any, seen: set[int]) -> Iterator[Any]:
-    """Give `value`, and all that it holds at any depth."""
-    if isinstance(value, str | int | float) or id(value) in seen:
-        return
-    seen.add(id(value))
-    yield value
-    for part in _children(value):
-        yield from _parts(part, seen)
-
-
-def _children(value: Any) -> list[Any]:
-    if isinstance(value, list | tuple | set | frozenset):
-        return list(value)
-    if isinstance(value, Mapping):
-        return list(value.values())
-    if isinstance(value, partial):
-        return [*value.args, *value.keywords.values()]
-    is_setting = isinstance(value, torch.nn.Module | callbacks.Callback)
-    if is_setting or hasattr(type(value), "get_params") or is_dataclass(value):
-        return list(getattr(value, "__dict__", {}).values())
-    return []
+def _parts(value: Any) -> dict[int, Any]:
+    """Give `value`, and all that it holds at any depth, by id."""
+    parts, pending = {}, [value]
+    while pending:
+        part = pending.pop()
+        if isinstance(part, str | int | float) or id(part) in parts:
+            continue
+        parts[id(part)] = part
+        is_setting = isinstance(part, torch.nn.Module | callbacks.Callback)
+        if isinstance(part, list | tuple | set | frozenset):
+            pending += part
+        elif isinstance(part, Mapping):
+            pending += part.values()
+        elif isinstance(part, partial):
+            pending += [part.args, part.keywords]
+        elif is_setting or hasattr(type(part), "get_params") or is_dataclass(part):
+            pending += getattr(part, "__dict__", {}).values()
+    return parts

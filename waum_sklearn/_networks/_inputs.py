@@ -1,7 +1,7 @@
-"""Bring batches of features to a module: from arrays, tensors, dicts and Datasets."""
+"""The forms of `X` that torch adds: tensors, dicts of inputs and Datasets."""
 
 import multiprocessing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -20,17 +20,6 @@ from .._utils._messages import some
 
 # One tensor, or several that the module takes as keywords.
 Input: TypeAlias = torch.Tensor | dict[str, torch.Tensor]
-# Takes an epoch's rows and the sizes of its batches, and gives the module's inputs.
-Inputs = Callable[[np.ndarray, list[int]], Iterator[Input]]
-
-LOADER_OPTIONS = (
-    "num_workers",
-    "persistent_workers",
-    "pin_memory",
-    "prefetch_factor",
-    "multiprocessing_context",
-    "worker_init_fn",
-)
 
 
 def from_tensor(X: Any) -> Any:
@@ -99,17 +88,6 @@ def _is_dict(X: Any) -> bool:
     return isinstance(X, Mapping) and not sparse.issparse(X)  # the DOK format is a dict
 
 
-def _dict_to_dataset(X: Mapping[str, Any]) -> Dataset[Any]:
-    try:
-        parts: Any = {name: np.asarray(from_tensor(part)) for name, part in X.items()}
-        return StackDataset(**parts)
-    except (TypeError, ValueError) as error:
-        raise ValueError(
-            f"X is a dict of the inputs {some(list(X))}. Each must be a dense array or "
-            "tensor with one row per task: call a tokenizer with padding=True."
-        ) from error
-
-
 class DatasetRows(LazyRows):
     """The inputs of a Dataset, read when they are asked for.
 
@@ -118,7 +96,15 @@ class DatasetRows(LazyRows):
 
     def __init__(self, dataset: Any) -> None:
         if _is_dict(dataset):
-            dataset = _dict_to_dataset(dataset)
+            try:
+                parts: Any = {k: np.asarray(from_tensor(v)) for k, v in dataset.items()}
+                dataset = StackDataset(**parts)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"X is a dict of the inputs {some(list(dataset))}. Each must be a "
+                    "dense array or tensor with one row per task: call a tokenizer "
+                    "with padding=True."
+                ) from error
         if isinstance(dataset, IterableDataset) or not hasattr(dataset, "__len__"):
             raise ValueError(
                 f"X is a {type(dataset).__name__}, whose items have no fixed positions "
@@ -184,8 +170,8 @@ def _input_of(item: Any) -> Any:
     return item[0] if isinstance(item, tuple) and item else item
 
 
-class _Loader:
-    """Reads the batches that each epoch asks for, with workers that may persist."""
+class Loader:
+    """Reads batches of a Dataset, with worker processes if the `options` ask."""
 
     def __init__(self, dataset: Any, options: dict[str, Any]) -> None:
         if options.get("num_workers") and multiprocessing.current_process().daemon:
@@ -193,12 +179,16 @@ class _Loader:
                 "This fit runs in a daemon process, such as a Dask worker, which may "
                 "not start loader workers. Set iterator_train__num_workers=0."
             )
-        if options.get("num_workers") and _is_in_joblib():
-            dataset, options = _for_joblib(dataset, options)
-        self._plan: list[list[int]] = []
+        if options.get("num_workers") and _is_in_joblib() and not _forks(options):
+            # Classes that came to this job from a notebook need cloudpickle.
+            dataset = wrap_non_picklable_objects(dataset, keep_wrapper=False)
+            if start := options.get("worker_init_fn"):
+                options["worker_init_fn"] = wrap_non_picklable_objects(start)
+        # One loader serves every epoch, so that its workers can persist.
+        self._batches: list[list[int]] = []
         self._loader = DataLoader(
             dataset,
-            batch_sampler=self._plan,
+            batch_sampler=self._batches,
             collate_fn=_stack_inputs,
             # With the global generator, the loader would change the shuffling.
             generator=torch.Generator().manual_seed(torch.initial_seed()),
@@ -207,8 +197,8 @@ class _Loader:
 
     def read(self, batches: list[np.ndarray]) -> Iterator[Input]:
         """Give the inputs of each batch of rows."""
-        self._plan[:] = [rows.tolist() for rows in batches]
-        with _usual_start_method():
+        self._batches[:] = [rows.tolist() for rows in batches]
+        with _platform_start_method():
             return map(_checked_batch, iter(self._loader), batches)
 
 
@@ -216,28 +206,20 @@ def _is_in_joblib() -> bool:
     return multiprocessing.get_start_method(allow_none=True) == "loky"
 
 
-def _for_joblib(dataset: Any, options: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
-    """Let spawned workers receive classes that came to this job from a notebook."""
-    context = options.get("multiprocessing_context") or _usual_method()
+def _forks(options: dict[str, Any]) -> bool:
+    context = options.get("multiprocessing_context")
+    context = context or multiprocessing.get_all_start_methods()[0]
     method = context if isinstance(context, str) else context.get_start_method()
-    if method == "fork":
-        return dataset, options
-    if (function := options.get("worker_init_fn")) is not None:
-        options = options | {"worker_init_fn": wrap_non_picklable_objects(function)}
-    return wrap_non_picklable_objects(dataset, keep_wrapper=False), options
-
-
-def _usual_method() -> str:
-    return multiprocessing.get_all_start_methods()[0]
+    return method == "fork"
 
 
 @contextmanager
-def _usual_start_method() -> Iterator[None]:
+def _platform_start_method() -> Iterator[None]:
     """Set joblib's start method aside: a loader's workers would not know its name."""
     if not _is_in_joblib():
         yield
         return
-    multiprocessing.set_start_method(_usual_method(), force=True)
+    multiprocessing.set_start_method(multiprocessing.get_all_start_methods()[0], True)
     try:
         yield
     finally:
@@ -266,11 +248,6 @@ def upload(X: Features, device: torch.device) -> Features:
     return X if tensor is None else Resident(np.asarray(X), tensor)
 
 
-def on_host(X: Features) -> Features:
-    """Undo `upload`."""
-    return X.array if isinstance(X, Resident) else X
-
-
 def _on_device(X: np.ndarray, device: torch.device) -> torch.Tensor | None:
     if device.type == "cpu":
         is_viewable = X.flags.writeable and X.flags.c_contiguous and X.dtype.isnative
@@ -283,62 +260,3 @@ def _on_device(X: np.ndarray, device: torch.device) -> torch.Tensor | None:
     for rows in row_blocks(len(X), n_values(X), 2**24):
         tensor[rows] = to_tensor(X[rows].copy())
     return tensor
-
-
-def make_inputs(
-    X: Features,
-    *,
-    dtype: torch.dtype | None,
-    device: torch.device,
-    keep_sparse: bool,
-    training: bool,
-    loader_options: dict[str, Any],
-) -> Inputs:
-    """Choose how to read `X`. Floats become `dtype`, and integers keep their type."""
-
-    def convert(batch: Any) -> Any:
-        if isinstance(batch, dict):
-            # A mask beside other inputs must stay one.
-            return {
-                name: part.to(device) if part.dtype == torch.bool else convert(part)
-                for name, part in batch.items()
-            }
-        is_float = batch.is_floating_point() or batch.dtype == torch.bool
-        return batch.to(device, dtype if is_float else None, device.type == "cuda")
-
-    if training:
-        X = upload(X, device)  # in a joblib worker; elsewhere it is there already
-    if isinstance(X, DatasetRows):
-        read = _loaded(X, loader_options)
-    elif isinstance(X, Resident):
-        read = _gathered(X.tensor)
-    else:
-        read = _sliced(X, keep_sparse)
-    return lambda rows, sizes: map(convert, read(rows, sizes))
-
-
-def _gathered(X: torch.Tensor) -> Inputs:
-    def read(rows: np.ndarray, sizes: list[int]) -> Iterator[torch.Tensor]:
-        for part in torch.from_numpy(rows).to(X.device).split_with_sizes(sizes):
-            yield X.index_select(0, part)
-
-    return read
-
-
-def _sliced(X: Any, keep_sparse: bool) -> Inputs:
-    def read(rows: np.ndarray, sizes: list[int]) -> Iterator[torch.Tensor]:
-        for part in _cut(rows, sizes):
-            batch = X[part]
-            is_ready = keep_sparse or isinstance(batch, np.ndarray)
-            yield to_tensor(batch if is_ready else batch.toarray())
-
-    return read
-
-
-def _loaded(X: DatasetRows, options: dict[str, Any]) -> Inputs:
-    loader = _Loader(X.dataset, options)
-    return lambda rows, sizes: loader.read(_cut(rows, sizes))
-
-
-def _cut(rows: np.ndarray, sizes: list[int]) -> list[np.ndarray]:
-    return np.split(rows, np.cumsum(sizes[:-1], dtype=np.intp))

@@ -1,7 +1,6 @@
-"""The skorch net that every training uses."""
+"""The skorch net that every training uses, with its loss and its lean loop."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -15,40 +14,16 @@ from torch.utils.data import Subset
 from .._data._features import Features
 from .._utils._devices import cpu_by_default, resolve_device
 from .._utils._messages import warn
-from ._batches import Batch, Batches, Rows, Stacked
-from ._callbacks import LogitWatcher
+from ._batches import Batch, Batches, Rows, Targets
+from ._callbacks import Watcher
 from ._copies import copied
-from ._inputs import (
-    LOADER_OPTIONS,
-    DatasetRows,
-    Input,
-    from_tensor,
-    is_dataset,
-    make_inputs,
-    tensors_of,
-)
-from ._losses import apply_criterion, crowd_loss, has_class_weights
+from ._inputs import DatasetRows, Input, from_tensor, is_dataset, tensors_of
 from ._mlp import MLP
-
-_BATCH_NORMS = (
-    nn.BatchNorm1d,
-    nn.BatchNorm2d,
-    nn.BatchNorm3d,
-    nn.LazyBatchNorm1d,
-    nn.LazyBatchNorm2d,
-    nn.LazyBatchNorm3d,
-    nn.SyncBatchNorm,
-)
 
 
 def softmax(logits: torch.Tensor) -> torch.Tensor:
     """Give probabilities that sum to 1 in float64."""
     return logits.double().softmax(dim=1)
-
-
-def has_batch_norm(module: nn.Module) -> bool:
-    """Tell whether any layer normalises over the batch."""
-    return any(isinstance(part, _BATCH_NORMS) for part in module.modules())
 
 
 class CrowdNet(NeuralNetClassifier):
@@ -86,29 +61,7 @@ class CrowdNet(NeuralNetClassifier):
 
     def get_iterator(self, dataset: Any, training: bool = False) -> Batches:
         """Give the batches, in the form that the module takes."""
-        settings = self.get_params_for(f"iterator_{'train' if training else 'valid'}")
-        is_default = self.module is MLP
-        floats = (p.dtype for p in self.module_.parameters() if p.is_floating_point())
-        dtype = None if is_default else next(floats, torch.float32)
-        # Loader options given for training serve to predict too.
-        options = self.get_params_for("iterator_train") | settings
-        inputs = partial(
-            make_inputs,
-            dtype=dtype,
-            device=torch.device(self.device),
-            keep_sparse=is_default,
-            training=training,
-            loader_options={k: v for k, v in options.items() if k in LOADER_OPTIONS},
-        )
-        return Batches(
-            dataset,
-            inputs,
-            device=self.device,
-            batch_size=settings.get("batch_size", self.batch_size),
-            shuffle=training and settings["shuffle"],
-            # Batch norm cannot train on one row. Other modules keep the paper's cuts.
-            avoid_single_row=training and has_batch_norm(self.module_),
-        )
+        return Batches(self, dataset, training)
 
     def infer(self, x: Input, **fit_params: Any) -> torch.Tensor:
         """Run the module, and check that it gives one logit per class."""
@@ -137,7 +90,7 @@ class CrowdNet(NeuralNetClassifier):
         self, y_pred: torch.Tensor, y_true: Any, X: Any = None, training: bool = False
     ) -> torch.Tensor:
         """Apply the criterion to the logits."""
-        return apply_criterion(self.criterion_, y_pred, y_true)
+        return _apply_criterion(self.criterion_, y_pred, y_true)
 
     def run_single_epoch(
         self,
@@ -155,7 +108,7 @@ class CrowdNet(NeuralNetClassifier):
         if not training or any(_needs_each_batch(*named) for named in self.callbacks_):
             super().run_single_epoch(iterator, training, prefix, step_fn, **fit_params)
             return
-        watchers = [c for _, c in self.callbacks_ if isinstance(c, LogitWatcher)]
+        watchers = [c for _, c in self.callbacks_ if isinstance(c, Watcher)]
         self.module_.train()
         losses = torch.empty(
             len(iterator.sizes), dtype=torch.float64, device=self.device
@@ -164,7 +117,7 @@ class CrowdNet(NeuralNetClassifier):
             step = self._optimize(batch)
             loss.copy_(step["loss"].detach())
             for watcher in watchers:
-                watcher.on_batch_end(self, batch, step["logits"])
+                watcher.on_batch_end(self, batch=batch, logits=step["logits"])
         self.history[-1]["batches"] = [
             {"train_loss": loss, "train_batch_size": size}
             for loss, size in zip(losses.tolist(), iterator.sizes, strict=True)
@@ -201,13 +154,11 @@ class CrowdNet(NeuralNetClassifier):
 
     def _step(self, batch: Batch) -> dict[str, Any]:
         logits = self.infer(batch[0])
-        loss, y_pred = crowd_loss(self.criterion_, logits, batch.targets)
+        loss, y_pred = crowd_loss(self.criterion_, logits, batch.targets, batch.classes)
         return {"loss": loss, "y_pred": y_pred, "logits": logits}
 
     def partial_fit(self, X: Any, y: Any = None, **fit_params: Any) -> Self:
         """Train, but let Ctrl-C through, which skorch would swallow."""
-        if isinstance(X, Stacked) and has_class_weights(self.criterion_):
-            X.add_task_classes()
         self.notify("on_train_begin", X=X, y=y)
         try:
             self.fit_loop(X, y)
@@ -247,10 +198,10 @@ class CrowdNet(NeuralNetClassifier):
             )
         return proba
 
-    def finish(self, drop_callbacks: Collection[str]) -> Self:
+    def finish(self) -> Self:
         """Drop what only training needs, and move to the CPU, to load anywhere."""
-        self.callbacks = [c for c in self.callbacks if not _named(c, drop_callbacks)]
-        self.callbacks_ = [c for c in self.callbacks_ if not _named(c, drop_callbacks)]
+        self.callbacks = [c for c in self.callbacks if not isinstance(c, Watcher)]
+        self.callbacks_ = [c for c in self.callbacks_ if not isinstance(c[1], Watcher)]
         for _, callback in self.callbacks_:
             if isinstance(callback, EarlyStopping):
                 callback.best_model_weights_ = None  # a copy, perhaps on a GPU
@@ -288,7 +239,7 @@ def _logits_of(output: Any) -> torch.Tensor:
 
 def _needs_each_batch(name: str, callback: Callback) -> bool:
     """Tell whether a callback acts on the training batches, through skorch's hooks."""
-    if name == "valid_acc" or isinstance(callback, LogitWatcher):
+    if name == "valid_acc" or isinstance(callback, Watcher):
         return False
     if type(callback) is LRScheduler:
         return callback.step_every != "epoch"
@@ -298,5 +249,73 @@ def _needs_each_batch(name: str, callback: Callback) -> bool:
     )
 
 
-def _named(callback: Any, names: Collection[str]) -> bool:
-    return isinstance(callback, tuple) and callback[0] in names
+def crowd_loss(
+    criterion: Any,
+    logits: torch.Tensor,
+    targets: Targets,
+    classes: torch.Tensor | None,
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Give the loss of a batch, and one prediction for each of its labels."""
+    labels, place, soft = targets
+    assert labels is not None
+    if place is not None and _is_plain_cross_entropy(criterion):
+        # The same loss, with one softmax per task instead of one per answer.
+        y_pred = _per_answer(logits.log_softmax(dim=1), place)
+        return nn.functional.nll_loss(y_pred, labels), y_pred
+    y_pred = _per_answer(logits, place)
+    target = labels if soft is None else soft.to(logits.dtype)
+    if classes is None:
+        return _apply_criterion(criterion, y_pred, target), y_pred
+    classes = _per_answer(classes, place)
+    return _weighted_by_task(criterion, y_pred, target, classes), y_pred
+
+
+def _apply_criterion(criterion: Any, logits: torch.Tensor, target: Any) -> torch.Tensor:
+    """Call the criterion, on log-probabilities if that is what it takes."""
+    if isinstance(criterion, nn.NLLLoss | nn.KLDivLoss):
+        logits = logits.log_softmax(dim=1)
+    return criterion(logits, target)
+
+
+def _weighted_by_task(
+    criterion: Any, logits: torch.Tensor, target: torch.Tensor, classes: torch.Tensor
+) -> torch.Tensor:
+    """Give all of a task's votes the weight of the task's class.
+
+    torch would weigh each vote by the class that it names. The stray votes for a
+    rare class would then outweigh the right ones, on every task.
+    """
+    if len(criterion.weight) != logits.shape[1]:
+        raise ValueError(
+            f"The criterion has {len(criterion.weight)} weights, but there are "
+            f"{logits.shape[1]} classes. Give one for each, in their sorted order."
+        )
+    losses = nn.functional.cross_entropy(
+        logits,
+        target,
+        reduction="none",
+        ignore_index=criterion.ignore_index,
+        label_smoothing=getattr(criterion, "label_smoothing", 0.0),
+    )
+    weights = criterion.weight[classes]
+    total = (weights * losses).sum()
+    if criterion.reduction == "sum":
+        return total
+    return total / weights.sum().clamp(min=torch.finfo(total.dtype).tiny)
+
+
+def _is_plain_cross_entropy(criterion: Any) -> bool:
+    return (
+        type(criterion) is nn.CrossEntropyLoss
+        and (criterion.reduction, criterion.label_smoothing) == ("mean", 0)
+        and criterion.ignore_index < 0
+        and criterion.weight is None
+    )
+
+
+def _per_answer(rows: torch.Tensor, place: torch.Tensor | None) -> torch.Tensor:
+    """Repeat each task's row for its answers, which so share one forward pass."""
+    if place is None:
+        return rows
+    # Each form has a reproducible gradient on only one kind of device.
+    return rows.index_select(0, place) if rows.is_cpu else rows[place]

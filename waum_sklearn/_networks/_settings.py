@@ -1,24 +1,14 @@
 """The user's skorch settings, checked and fitted to a fit of several networks."""
 
-import inspect
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import torch
 from skorch import NeuralNetClassifier
-from skorch.callbacks import (
-    BatchScoring,
-    Callback,
-    Checkpoint,
-    EpochScoring,
-    InputShapeSetter,
-    LoadInitState,
-    LRScheduler,
-    TrainEndCheckpoint,
-)
+from skorch import callbacks as cb
 from skorch.utils import params_for
+from torch import nn
 
 from .._data._features import Features
 from .._utils._messages import some
@@ -29,29 +19,42 @@ from .._utils._parameters import (
     is_count,
     is_in_range,
     one_of,
+    require,
 )
 from ._copies import LOGGERS, copied
-from ._inputs import LOADER_OPTIONS
 
-_PLAIN = ("callbacks", "train_split", "compile")
-_PREFIXES = ("module__", "criterion__", "optimizer__", "callbacks__", "compile__")
-SKORCH_ALIASES = {
+Settings = dict[str, Any]
+
+USUAL_LR = 0.003
+_LOADER_OPTIONS = (
+    "num_workers",
+    "persistent_workers",
+    "pin_memory",
+    "prefetch_factor",
+    "multiprocessing_context",
+    "worker_init_fn",
+)
+# What `net_params` takes. A star stands for any name.
+_SKORCH_NAMES = (
+    "callbacks",
+    "train_split",
+    "compile",
+    *(f"{part}__*" for part in ("module", "criterion", "optimizer", "callbacks")),
+    "compile__*",
+    "iterator_valid__batch_size",
+    *(f"iterator_{p}__{name}" for p in ("train", "valid") for name in _LOADER_OPTIONS),
+)
+_ALIASES = {
     "iterator_train__shuffle": "shuffle",
     "iterator_train__batch_size": "batch_size",
 }
-_LOADERS = tuple(
-    f"iterator_{part}__{name}" for part in ("train", "valid") for name in LOADER_OPTIONS
-)
-SKORCH_NAMES = (
-    *_PLAIN,
-    *(f"{prefix}*" for prefix in _PREFIXES),
-    *(f"iterator_*__{name}" for name in LOADER_OPTIONS),
-)
+# The estimator's own parameters that `final_params` may override.
+_OWN_NAMES = ("criterion", "optimizer", "lr", "shuffle", "max_epochs", "batch_size")
 _AUTO = one_of("auto").accepts
 _RULES = {
     "module": Rule(callable, "a torch module").or_none(),
     "criterion": Rule(
-        lambda v: isinstance(v, type | partial | torch.nn.Module),
+        lambda v: isinstance(v, type | partial | nn.Module),
         "a torch loss class, such as torch.nn.CrossEntropyLoss, or an instance",
     ),
     "callbacks": Rule(
@@ -70,38 +73,62 @@ _RULES = {
         "'auto', an integer >= 1, or -1 for a single batch",
     ),
 }
-
-
-_SAVERS = (Checkpoint, TrainEndCheckpoint)
+_SAVERS = (cb.Checkpoint, cb.TrainEndCheckpoint)
 
 
 def is_skorch_setting(name: Any) -> bool:
     """Tell whether `name` belongs in `net_params`."""
-    if name in (*_PLAIN, *SKORCH_ALIASES, *_LOADERS, "iterator_valid__batch_size"):
-        return True
-    return isinstance(name, str) and name.startswith(_PREFIXES)
+    part, is_nested, _ = str(name).partition("__")
+    known = (*_SKORCH_NAMES, *_ALIASES)
+    return name in known or (bool(is_nested) and f"{part}__*" in known)
 
 
-def size_arguments(module: Any, **sizes: int) -> dict[str, int]:
-    """Give, as skorch settings, those of the `sizes` that a module class takes."""
-    if isinstance(module, torch.nn.Module):
-        return {}
-    taken = inspect.signature(module).parameters
-    return {f"module__{name}": size for name, size in sizes.items() if name in taken}
-
-
-def check_settings(settings: Mapping[str, Any], *, soft_labels: bool) -> None:
-    """Refuse, before any training, the settings that cannot work."""
+def checked_settings(params: Mapping[str, Any], X: Features, final: bool) -> Settings:
+    """Give the settings of the network for the margins, or of the `final` one."""
+    settings = {name: params[name] for name in ("module", *_OWN_NAMES)}
+    settings |= {"callbacks": None, "train_split": None} | _read(params, "net_params")
+    if final:
+        overrides = _read(params, "final_params", *_OWN_NAMES)
+        for name, value in overrides.items():
+            if value is not settings.get(name):
+                # Another optimizer, say, would not understand the first one's settings.
+                settings = _without_nested(settings, name)
+        settings |= overrides
     check_rules(settings, _RULES)
+    callbacks = settings["callbacks"]
+    settings["callbacks"] = [] if callbacks == "disable" else list(callbacks or [])
+    if settings["module"] is None and settings["lr"] == "auto":
+        settings["lr"] = USUAL_LR
     _check_module(settings)
-    if soft_labels:
+    if final:
         _check_soft_criterion(settings)
+    for name, callback in named_callbacks(settings).items():
+        _check_callback(callback, settings, final or params["batch_by"] == "answer")
+        if isinstance(callback, cb.InputShapeSetter):
+            # skorch would show it our dataset in place of X, so we do its work.
+            setting = f"{callback.module_name}__{callback.param_name}"
+            settings = _without(settings, name) | {setting: callback.get_input_dim(X)}
+    return settings
 
 
-def _check_module(settings: Mapping[str, Any]) -> None:
+def _read(params: Mapping[str, Any], source: str, *also: str) -> Settings:
+    """Give the dict of settings `source`, which may `also` hold some other names."""
+    given = {} if params[source] is None else params[source]
+    require(isinstance(given, Mapping), source, given, "a dict or None")
+    if unknown := [key for key in given if not (is_skorch_setting(key) or key in also)]:
+        own = [key for key in unknown if key in params]
+        raise ValueError(
+            f"{source} cannot hold {some(unknown)}. It takes "
+            f"{', '.join(also + _SKORCH_NAMES)}."
+            + (f" Set {some(own)} on the estimator itself." if own else "")
+        )
+    return {_ALIASES.get(key, key): value for key, value in given.items()}
+
+
+def _check_module(settings: Settings) -> None:
     module = settings["module"]
     names = [name for name in settings if name.startswith("module__")]
-    if names and isinstance(module, torch.nn.Module):
+    if names and isinstance(module, nn.Module):
         raise ValueError(
             f"module is an instance, so {some(names)} cannot apply: skorch would build "
             "it anew and discard its weights. Pass the class, "
@@ -116,20 +143,17 @@ def _check_module(settings: Mapping[str, Any]) -> None:
         )
 
 
-def _check_soft_criterion(settings: Mapping[str, Any]) -> None:
+def _check_soft_criterion(settings: Settings) -> None:
     """Refuse now the torch losses that would fail only after the margins."""
     criterion = settings["criterion"]
-    if not isinstance(criterion, torch.nn.Module):
+    if not isinstance(criterion, nn.Module):
         criterion = criterion(**params_for("criterion", settings))
-    if (
-        getattr(criterion, "ignore_index", -1) >= 0
-        and type(criterion) is torch.nn.CrossEntropyLoss
-    ):
+    if type(criterion) is nn.CrossEntropyLoss and criterion.ignore_index >= 0:
         raise ValueError(
             "The final network trains on soft labels, for which torch takes no "
             "ignore_index. Drop it, and drop the answers of that class instead."
         )
-    if isinstance(criterion, torch.nn.NLLLoss | torch.nn.MultiMarginLoss):
+    if isinstance(criterion, nn.NLLLoss | nn.MultiMarginLoss):
         raise ValueError(
             f"The final network trains on soft labels, which {criterion} does not "
             "take. Use criterion=torch.nn.CrossEntropyLoss, or use that for the final "
@@ -137,41 +161,37 @@ def _check_soft_criterion(settings: Mapping[str, Any]) -> None:
         )
 
 
-def named_callbacks(settings: Mapping[str, Any]) -> dict[str, Callback]:
-    """Give copies of the callbacks as skorch would build them, its own included."""
-    own = copied({k: v for k, v in settings.items() if k.startswith("callbacks")})
-    own["callbacks"] = callback_list(own["callbacks"])
-    if not own["callbacks"] and len(own) == 1:
-        return {}
-    return dict(NeuralNetClassifier(None, **own).initialize_callbacks().callbacks_)
-
-
-def callback_list(callbacks: Any) -> list[Any]:
-    """Give the `callbacks` setting as a new list."""
-    return [] if callbacks == "disable" else list(callbacks or [])
-
-
-def check_callbacks(settings: Mapping[str, Any], *, one_label_per_row: bool) -> None:
-    """Refuse the callbacks that would fail, or mislead, in one network's training."""
-    for callback in named_callbacks(settings).values():
-        name, monitor = type(callback).__name__, getattr(callback, "monitor", None)
-        if str(monitor).startswith("valid_") and not settings.get("train_split"):
-            raise ValueError(
-                f"{name} monitors {monitor!r}, but no task is held out. Put it in "
-                "final_params with 'train_split': skorch.dataset.ValidSplit(5, "
-                "stratified=True), or monitor the training loss."
-            )
-        if _scores_without_labels(callback, one_label_per_row):
+def _check_callback(callback: Any, settings: Settings, one_label_per_row: bool) -> None:
+    """Refuse a callback that would fail, or mislead, in the training."""
+    name, monitor = type(callback).__name__, getattr(callback, "monitor", None)
+    if str(monitor).startswith("valid_") and not settings["train_split"]:
+        raise ValueError(
+            f"{name} monitors {monitor!r}, but no task is held out. Put it in "
+            "final_params with 'train_split': skorch.dataset.ValidSplit(5, "
+            "stratified=True), or monitor the training loss."
+        )
+    scoring = (
+        cb.EpochScoring if one_label_per_row else cb.EpochScoring | cb.BatchScoring
+    )
+    if isinstance(callback, scoring) and not callback.use_caching:
+        scorer = callback.scoring_  # a function of the user's may need no labels
+        if not callable(scorer) or type(scorer).__module__.startswith("sklearn."):
             raise ValueError(
                 f"{name} has use_caching=False, so it cannot pair the predictions "
                 "with the crowd's labels. Leave use_caching=True."
             )
+    is_built = isinstance(settings["module"], nn.Module | None)
+    if isinstance(callback, cb.InputShapeSetter) and is_built:
+        raise ValueError(
+            "InputShapeSetter needs a module class to build. The default module and "
+            "an instance have their shape already, so drop it."
+        )
 
 
-def check_succession(first: Mapping[str, Any], final: Mapping[str, Any]) -> None:
-    """Refuse the callbacks through which the first network would spoil the final."""
-    earlier, later = (list(named_callbacks(s).values()) for s in (first, final))
-    if any(_resumes(callback, earlier) for callback in later):
+def check_fresh_start(first: Settings, final: Settings) -> None:
+    """Refuse a `final` network that would load what the `first` one saves."""
+    saved = _saved_files(first)
+    if any(_loads(callback, saved) for callback in named_callbacks(final).values()):
         raise ValueError(
             "LoadInitState would start the final network from the files that the "
             "network for the margins has just saved, which saw the pruned tasks. Put "
@@ -179,61 +199,38 @@ def check_succession(first: Mapping[str, Any], final: Mapping[str, Any]) -> None
         )
 
 
-def without_outputs(settings: dict[str, Any]) -> dict[str, Any]:
-    """Drop the callbacks that save, log or resume: many networks would share files."""
-    callbacks = named_callbacks(settings)
-    for name, callback in callbacks.items():
-        is_output = isinstance(callback, _SAVERS + LOGGERS)
-        if is_output or _resumes(callback, list(callbacks.values())):
+def without_outputs(settings: Settings, *also: type) -> Settings:
+    """Drop the callbacks that save, log or resume, and those of the classes `also`."""
+    saved = _saved_files(settings)
+    for name, callback in named_callbacks(settings).items():
+        if isinstance(callback, _SAVERS + LOGGERS + also) or _loads(callback, saved):
             settings = _without(settings, name)
     return settings
 
 
-def without_schedules(settings: dict[str, Any]) -> dict[str, Any]:
-    """Drop the callbacks that change the learning rate."""
-    for name, callback in named_callbacks(settings).items():
-        if isinstance(callback, LRScheduler):
-            settings = _without(settings, name)
-    return settings
+def named_callbacks(settings: Settings) -> dict[str, cb.Callback]:
+    """Give copies of the callbacks as skorch would build them, its own included."""
+    own = copied({k: v for k, v in settings.items() if k.startswith("callbacks")})
+    return dict(NeuralNetClassifier(None, **own).initialize_callbacks().callbacks_)
 
 
-def with_input_shape(settings: dict[str, Any], X: Features) -> dict[str, Any]:
-    """Do the work of `InputShapeSetter`, to which skorch would show our dataset."""
-    for name, callback in named_callbacks(settings).items():
-        if isinstance(callback, InputShapeSetter):
-            if settings["module"] is None or isinstance(
-                settings["module"], torch.nn.Module
-            ):
-                raise ValueError(
-                    "InputShapeSetter needs a module class to build. The default "
-                    "module and an instance have their shape already, so drop it."
-                )
-            setting = f"{callback.module_name}__{callback.param_name}"
-            settings = _without(settings, name) | {setting: callback.get_input_dim(X)}
-    return settings
+def _without(settings: Settings, callback_name: str) -> Settings:
+    key = f"callbacks__{callback_name}"
+    return _without_nested(settings, key) | {key: None}
 
 
-def _without(settings: dict[str, Any], name: str) -> dict[str, Any]:
-    key = f"callbacks__{name}"
-    rest = {k: v for k, v in settings.items() if not k.startswith(f"{key}__")}
-    return rest | {key: None}
+def _without_nested(settings: Settings, name: str) -> Settings:
+    return {k: v for k, v in settings.items() if not k.startswith(f"{name}__")}
 
 
-def _scores_without_labels(callback: Callback, one_label_per_row: bool) -> bool:
-    if not isinstance(callback, BatchScoring | EpochScoring) or callback.use_caching:
-        return False
-    if isinstance(callback, BatchScoring) and one_label_per_row:
-        return False
-    # A function of the user's may need no labels.
-    scoring = callback.scoring_
-    return not callable(scoring) or type(scoring).__module__.startswith("sklearn.")
+def _saved_files(settings: Settings) -> list[Path]:
+    callbacks = named_callbacks(settings).values()
+    return [_weights_file(c) for c in callbacks if isinstance(c, _SAVERS)]
 
 
-def _resumes(callback: Callback, others: list[Callback]) -> bool:
-    """Tell whether `callback` loads the weights that one of the `others` saves."""
-    return isinstance(callback, LoadInitState) and _weights_file(
-        callback.checkpoint
-    ) in [_weights_file(other) for other in others if isinstance(other, _SAVERS)]
+def _loads(callback: cb.Callback, files: list[Path]) -> bool:
+    is_loader = isinstance(callback, cb.LoadInitState)
+    return is_loader and _weights_file(callback.checkpoint) in files
 
 
 def _weights_file(saver: Any) -> Path:

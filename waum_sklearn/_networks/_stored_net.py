@@ -8,6 +8,7 @@ from skorch.history import History
 from skorch.utils import params_for
 
 from .._data._features import Scaling
+from .._storage._format import register_part
 from .._utils._devices import cpu_by_default
 from ._callbacks import EpochLoss
 from ._mlp import MLP
@@ -82,7 +83,7 @@ def net_from_plain(
         setattr(net, name, value)
     net.callbacks, net.callbacks_ = callbacks, callbacks
     net.history = History(history)
-    return net.finish(drop_callbacks=())
+    return net.finish()
 
 
 def _default_module(arguments: dict[str, Any], weights: list[np.ndarray]) -> MLP:
@@ -91,3 +92,6 @@ def _default_module(arguments: dict[str, Any], weights: list[np.ndarray]) -> MLP
     for parameter, values in zip(module.parameters(), weights, strict=True):
         parameter.data = torch.tensor(values)
     return module
+
+
+register_part(CrowdNet, "net", net_to_plain, net_from_plain)

@@ -1,5 +1,7 @@
 """The WAUM estimator."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -7,10 +9,10 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import ClassifierMixin, clone
-from sklearn.utils import Tags
+from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
-from .._data._answers import Answers
+from .._data._answers import Answers, find_classes
 from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, Fingerprint, FrameLayout, Scaling
 from .._data._shards import ShardedAnswers
@@ -18,30 +20,23 @@ from .._data._table import in_memory
 from .._label_models._base import LabelMethod, LabelModel
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
-from .._label_models._distribution import AnswerDistribution
 from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
 from .._networks._batches import Stacked
+from .._networks._classifier import Classifier
 from .._networks._copies import copied
-from .._networks._feature_model import Classifier
-from .._networks._inputs import take_rows, upload
+from .._networks._inputs import take_rows
 from .._reports._findings import AlphaChoice, Checks, Cut
 from .._reports._summary import FitSummary, ReportsMixin
 from .._reports._tasks import discounted
 from .._storage._format import public
+from .._utils._arrays import divide
 from .._utils._messages import warn
+from .._utils._parameters import check_rules
 from . import _validation
-from ._auto_alpha import try_alphas
-from ._cross_fit import (
-    CROSS_FITTED,
-    CrossFitted,
-    Folds,
-    cross_fit,
-    warn_of_overruled_classes,
-)
-from ._net_params import Learners, NetParamsEstimator
-from ._pruning import prune, warn_of_lost_classes
-from ._scores import Trust
-from ._scoring import mean_agreement, stray_classes, warn_of_stray_classes
+from ._cross_fit import CrossFitted, cross_fit, warn_of_overruled_classes
+from ._parameters import CROSS_FITTED, RULES, NetParamsEstimator, Setup
+from ._pruning import Ranking, try_alphas
+from ._scores import Trust, score_tasks
 
 
 @public
@@ -284,61 +279,64 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self : WAUMAggregator
             The fitted estimator.
         """
-        with _validation.unchanged_on_error(self):
-            _validation.check_parameters(self)
+        with self._unchanged_on_error():
+            params = self.get_params(deep=False)
+            check_rules(params, RULES)
             X = in_memory(X)
             self._layout = None if self.feature_model is None else FrameLayout.of(X)
             X, self._aligned = _validation.check_fit_data(self, X, y)
-            self._fitted_params = copied(self.get_params(deep=False))
-            self._seed = _validation.draw_seed(self.random_state)
+            self._fitted_params = copied(params)
+            # For None, scikit-learn would draw from NumPy's global generator.
+            is_seeded = self.random_state is not None
+            rng = self.random_state if is_seeded else np.random.RandomState()
+            self._seed = int(check_random_state(rng).randint(2**31 - 1))
             answers = self._aligned.answers
             self.classes_ = answers.classes.copy()
             self.tasks_ = answers.tasks.to_numpy(copy=True)
             self.workers_ = answers.workers.to_numpy(copy=True)
             # Only a CrowdLabels reaches a scorer, which sees its majority vote.
             is_scored = isinstance(y, CrowdLabels) and self.classes is None
-            self._stray_classes = stray_classes(answers) if is_scored else []
+            self._stray_classes = (
+                _validation.stray_classes(answers) if is_scored else []
+            )
 
             scaling = Scaling.measure(X, roughly=self.module is not None)
             self._fingerprint = Fingerprint.take(X, scaling)
-            learners, crowd = self._learners(X, scaling), self._crowd(answers)
-            X = upload(self._aligned.one_row_per_task(X), learners.device)
-            self._score_tasks(answers, X, learners)
-            self._prune(answers, X, learners)
-            self._label(answers, X, learners, crowd)
+            X = self._aligned.one_row_per_task(X)
+            setup = Setup(params, self._aligned, X, self._layout, self._seed, scaling)
+            self._score_tasks(setup)
+            self._prune(setup)
+            self._label(setup)
         return self
 
-    def _learners(self, X: Features, scaling: Scaling | None = None) -> Learners:
-        params = self.get_params(deep=False)
-        return Learners.build(
-            params, self._aligned, X, self._layout, self._seed, scaling
-        )
+    @contextmanager
+    def _unchanged_on_error(self) -> Iterator[None]:
+        """Keep a failed or interrupted fit from leaving half of its results."""
+        state = dict(vars(self))
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = state
+            raise
 
-    def _crowd(self, answers: Answers) -> LabelMethod:
-        """Check the parameters of `consensus` before any network trains."""
-        model: Consensus | AnswerDistribution = self.consensus or Consensus()
-        if self.aggregation == "distribution":
-            model = AnswerDistribution(model)
-        return model.__settings__(ShardedAnswers.of(answers))
-
-    def _score_tasks(self, answers: Answers, X: Features, learners: Learners) -> None:
+    def _score_tasks(self, setup: Setup) -> None:
         """Run the steps that need no `alpha`."""
-        scores = learners.scorer.score(answers, X, self._seed)
+        scores = score_tasks(setup, setup.margins, setup.answers, self._seed)
         self.initial_dawid_skene_, self.net_ = scores.dawid_skene, scores.net
         self._aum, self._trust = scores.aum, scores.trust
         self.waum_, self._tie_break = scores.waum, scores.tie_break
-        self.lr_ = learners.scorer.network.settings["lr"]
+        self.lr_ = setup.margins.settings["lr"]
         self._has_learned = scores.has_learned
         if not (self.stacked or self.train_final):  # no worker's network can predict
-            dataset = Stacked(X, answers.votes, self.batch_by)
-            self.net_ = learners.scorer.network.train(dataset, self._seed)
+            dataset = Stacked(setup.X, setup.answers.votes, self.batch_by)
+            self.net_ = setup.margins.train(dataset, self._seed)
 
-    def _prune(self, answers: Answers, X: Features, learners: Learners) -> None:
+    def _prune(self, setup: Setup) -> None:
         """Settle `alpha`, and cut the tasks of lowest WAUM."""
-        votes, diagonals = answers.votes, self.initial_dawid_skene_.__diagonals__()
+        votes, alpha = setup.answers.votes, self.alpha
+        diagonals = self.initial_dawid_skene_.__diagonals__()
         self._cut_class = weighted_vote(votes, diagonals).argmax(axis=1)
-        ranking, trial = (self._cut_class, self.waum_, self._tie_break), None
-        alpha = self.alpha
+        ranking = Ranking(votes, self._cut_class, self.waum_, self._tie_break)
         if not self._has_learned and alpha != 0:
             cure = (
                 "Use more telling features, or train for longer."
@@ -351,16 +349,12 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
                 + cure
             )
             alpha = 0
-        if alpha == "auto":
-            trial = try_alphas(learners, answers, X, ranking, self.prune_by, self._seed)
-        self._alpha_trial = trial
-        self.alpha_ = trial.best() if trial else float(alpha)
-        self.pruned_, self.threshold_ = prune(
-            votes, *ranking, self.alpha_, self.prune_by
-        )
+        trial = try_alphas(setup, ranking) if alpha == "auto" else None
+        self._alpha_trial, self.alpha_ = trial, trial.best() if trial else float(alpha)
+        self.pruned_, self.threshold_ = ranking.prune(self.alpha_, self.prune_by)
         self.kept_ = votes.is_labelled & ~self.pruned_
         if self.prune_by == "global":
-            warn_of_lost_classes(answers, self._cut_class, self.pruned_)
+            ranking.warn_of_lost_classes(self.classes_, self.pruned_)
 
     @property
     def alpha_scores_(self) -> pd.DataFrame | None:
@@ -368,14 +362,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         check_is_fitted(self)
         return self._alpha_trial.to_frame() if self._alpha_trial else None
 
-    def _label(
-        self,
-        answers: Answers,
-        X: Features,
-        learners: Learners,
-        crowd: LabelMethod,
-    ) -> None:
+    def _label(self, setup: Setup) -> None:
         """Estimate the workers on the kept tasks, aggregate, and learn the labels."""
+        answers, X, crowd = setup.answers, setup.X, setup.label_method
         votes, kept = answers.votes, self.kept_
         model = clone(self.initial_dawid_skene_)
         self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
@@ -384,10 +373,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             self._weigh_labels(answers, crowd)
             self._cross_fitted, self.feature_weight_ = None, 0.0
         else:
-            folds = Folds(learners.fold, X, kept, learners.device, self.n_jobs)
-            fit, predictors = cross_fit(
-                folds, answers, crowd, self._seed, show_bar=self.verbose == 1
-            )
+            fit, predictors = cross_fit(setup, kept)
             [probas], self._checks = fit.probas.collect(), fit.checks
             self._cross_fitted = CrossFitted(fit.model, predictors)
             self._consensus = self._beliefs = None
@@ -399,9 +385,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             self.feature_weight_ = fit.model.feature_weight
         self.feature_model_ = None
         if self.train_final:
-            final: Any = learners.final.fit(
-                X, np.flatnonzero(kept), targets, self._seed
-            )
+            final = setup.final.fit(X, np.flatnonzero(kept), targets, self._seed)
             if isinstance(final, Classifier):
                 self.feature_model_, self._numbered = final.estimator, final.numbered
             else:
@@ -463,17 +447,18 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             alpha=alpha, device=self.device, n_jobs=self.n_jobs, verbose=self.verbose
         )
         self.set_params(**copied(self._fitted_params))
-        _validation.check_parameters(self)
+        params = self.get_params(deep=False)
+        check_rules(params, RULES)
         X = _validation.check_features(self, X)
         if not self._fingerprint.matches(X):
             raise ValueError(
                 "X is not the X that fit received. Pass the same rows in the same "
                 "order; after a Pipeline, that is pipeline[:-1].transform(X)."
             )
-        answers, learners = self._aligned.answers, self._learners(X)
-        X = upload(self._aligned.one_row_per_task(X), learners.device)
-        self._prune(answers, X, learners)
-        self._label(answers, X, learners, self._crowd(answers))
+        X = self._aligned.one_row_per_task(X)
+        setup = Setup(params, self._aligned, X, self._layout, self._seed)
+        self._prune(setup)
+        self._label(setup)
         return self
 
     def predict_proba(self, X: Any = None, *, answers: Any = None) -> np.ndarray:
@@ -495,7 +480,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         """
         probas = self._predict_proba(X, answers)
         if X is not None and answers is None:
-            warn_of_stray_classes(self._stray_classes)
+            _validation.warn_of_stray_classes(self._stray_classes)
         return probas
 
     def _predict_proba(self, X: Any, answers: Any) -> np.ndarray:
@@ -612,8 +597,17 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         """
         check_is_fitted(self)
         X, aligned = _validation.check_data(self, X, y)
-        predicted = self._feature_proba(aligned.one_row_per_task(X)).argmax(axis=1)
-        return mean_agreement(aligned, self.classes_, predicted, sample_weight)
+        _validation.check_scored(aligned.answers, self.classes_)
+        weights = _validation.task_weights(sample_weight, aligned.task_of_row)
+        proba = self._feature_proba(aligned.one_row_per_task(X))
+        # An answer outside `classes_`, such as one that a fold lacked, never agrees.
+        votes, classes = aligned.answers.votes, aligned.answers.classes
+        predicted = find_classes(self.classes_, classes)[proba.argmax(axis=1)]
+        n_equal = votes.sum_by_task(votes.label == predicted[votes.task])
+        shares = divide(n_equal, votes.n_answers)
+        shares = np.where(votes.is_gold, votes.gold == predicted, shares)
+        scored = votes.is_labelled
+        return float(np.average(shares[scored], weights=weights[scored]))
 
     def answer_report(self) -> pd.DataFrame:
         """Describe each answer.

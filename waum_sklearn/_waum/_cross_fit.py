@@ -1,6 +1,7 @@
 """Label tasks from answers and features, with networks that never saw the task."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from .._data._answers import Answers
 from .._data._features import Features
 from .._data._shards import ShardedAnswers, Shards
 from .._data._votes import Votes
-from .._label_models._base import Labelling, LabelMethod, LabelModel
-from .._networks._feature_model import FeatureModel, Predictor
+from .._label_models._base import Labelling, LabelModel
+from .._networks._classifier import Classifier
+from .._networks._net import CrowdNet
+from .._networks._network import Network
 from .._storage._format import stored_as
 from .._utils._devices import seeded
 from .._utils._messages import cure, some, warn
+from ._parameters import Setup
 
-# The aggregations that hear the features.
-CROSS_FITTED = ("posterior", "distribution")
+Predictor = CrowdNet | Classifier
+
 # The folds of each round. The last one decides, so its networks see more tasks.
 _N_FOLDS = (5, 5, 10)
 _N_STORED = 5
@@ -44,46 +48,36 @@ class CrossFitted:
         return self.model.predict(answers, fitted_worker, proba)
 
 
-@dataclass(frozen=True, eq=False)
-class Folds:
-    """Predicts each task with a model that never trained on it."""
-
-    feature_model: FeatureModel
-    X: Features
-    kept: np.ndarray  # only these tasks are trained on
-    device: Any
-    n_jobs: int | None
-
-    def predict(
-        self, labels: np.ndarray, held_out: np.ndarray, seed: int
-    ) -> tuple[Predictor, np.ndarray]:
-        """Train on the soft `labels` outside `held_out`, and predict those tasks."""
-        rows = np.setdiff1d(np.flatnonzero(self.kept), held_out, assume_unique=True)
-        predictor = self.feature_model.fit(self.X, rows, labels, seed)
-        with seeded(seed, self.device):
-            return predictor, predictor.predict_rows(self.X, held_out, self.device)
-
-
-def cross_fit(
-    folds: Folds,
-    answers: Answers,
-    settings: LabelMethod,
+def fit_and_predict(
+    model: Network | Classifier,
+    X: Features,
+    labels: np.ndarray,
+    kept: np.ndarray,
+    held_out: np.ndarray,
     seed: int,
-    show_bar: bool,
-) -> tuple[Labelling, list[Predictor]]:
+    device: Any,
+) -> tuple[Predictor, np.ndarray]:
+    """Learn the soft labels of the `kept` tasks but `held_out`, and predict those."""
+    rows = np.setdiff1d(np.flatnonzero(kept), held_out, assume_unique=True)
+    predictor = model.fit(X, rows, labels, seed)
+    with seeded(seed, device):
+        return predictor, predictor.predict_rows(X, held_out, device)
+
+
+def cross_fit(setup: Setup, kept: np.ndarray) -> tuple[Labelling, list[Predictor]]:
     """Label the tasks from their answers and features. Give the folds' models too."""
-    rng, votes = np.random.default_rng(seed), answers.votes
-    crowd = ShardedAnswers.of(answers)
+    rng, votes = np.random.default_rng(setup.seed), setup.answers.votes
+    settings, crowd = setup.label_method, ShardedAnswers.of(setup.answers)
     fit = settings.fit(crowd, correct=False)
     proba = np.full((votes.n_tasks, votes.n_classes), 1 / votes.n_classes, np.float32)
-    with Parallel(folds.n_jobs) as parallel:
-        for n_folds in tqdm(
-            _N_FOLDS, "Cross-fitting", unit="round", disable=not show_bar
-        ):
+    is_silent = setup.params["verbose"] != 1
+    with Parallel(setup.params["n_jobs"]) as parallel:
+        for n_folds in tqdm(_N_FOLDS, "Cross-fitting", unit="round", disable=is_silent):
             labels = settings.targets(votes, fit)
-            parts = deal(votes, folds.kept, labels.argmax(axis=1), n_folds, rng)
+            parts = deal(votes, kept, labels.argmax(axis=1), n_folds, rng)
+            predict = partial(fit_and_predict, setup.fold, setup.X, labels, kept)
             results = parallel(
-                delayed(folds.predict)(labels, part, int(rng.integers(2**31)))
+                delayed(predict)(part, int(rng.integers(2**31)), setup.device)
                 for part in parts
             )
             for part, (_, held_out) in zip(parts, results, strict=True):

@@ -1,64 +1,28 @@
-"""Check what `WAUMAggregator` is given."""
+"""Check the data that `WAUMAggregator` is given."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, is_list_like
 from scipy import sparse
-from sklearn.utils import check_random_state
-from sklearn.utils.validation import validate_data
+from sklearn.utils.validation import check_array, validate_data
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils.data import DataLoader
 
 from .._data._alignment import Aligned, align
-from .._data._answers import find_classes, sorted_classes
+from .._data._answers import Answers, find_classes, sorted_classes
 from .._data._features import Features, require_finite
 from .._data._missing import report_missing_marks
 from .._data._table import in_memory
-from .._data._votes import Votes
-from .._label_models._consensus._estimator import Consensus
-from .._label_models._dawid_skene import DawidSkene
-from .._networks._feature_model import predicts_probabilities
 from .._networks._inputs import DatasetRows, from_tensor, is_dataset
 from .._utils._messages import some, warn
-from .._utils._parameters import (
-    BOOLEAN,
-    CALLABLE,
-    COUNT,
-    SHARE,
-    Rule,
-    check_rules,
-    is_count,
-    one_of,
-    require,
-)
+from .._utils._parameters import require
 
 _ANSWERS_PER_CLASS = 5  # that a worker's own network needs
-
-
-_MAX_INPUTS = 10
-_ENCODE = (
-    "Encode them in an earlier step of a Pipeline, with a ColumnTransformer for some "
-    "columns: OneHotEncoder for categories, TfidfVectorizer or TextEncoder for texts. "
-    "If they are ids, move them to the index."
-)
-
-
-def check_parameters(estimator: Any) -> None:
-    """Check the parameters of the method. Those of the networks are checked apart."""
-    check_rules(estimator.get_params(deep=False), _RULES)
-
-
-def draw_seed(random_state: Any) -> int:
-    """Draw the seed of a fit, but never from NumPy's global generator."""
-    if random_state is None:
-        random_state = np.random.RandomState()
-    return int(check_random_state(random_state).randint(2**31 - 1))
+_MAX_INPUTS = 10  # a longer list of arrays is taken for rows
 
 
 def check_features(estimator: Any, X: Any) -> Features:
@@ -94,40 +58,20 @@ def check_fit_data(estimator: Any, X: Any, y: Any) -> tuple[Features, Aligned]:
         report_missing_marks(y, aligned.answers.classes)
     # A network that has seen one class predicts it for everything.
     aligned.answers.without_unused_classes().require_fittable()
-    n_classes = aligned.answers.votes.n_classes
-    require(
-        estimator.margin != "yang" or estimator.top_k < n_classes,
-        "top_k",
-        estimator.top_k,
-        f"less than the number of classes, {n_classes}",
-    )
+    votes = aligned.answers.votes
+    if estimator.margin == "yang":
+        expected = f"less than the number of classes, {votes.n_classes}"
+        require(estimator.top_k < votes.n_classes, "top_k", estimator.top_k, expected)
     if not estimator.stacked:
-        _warn_of_brief_workers(aligned.answers.votes)
+        needed = _ANSWERS_PER_CLASS * votes.n_classes
+        if (share := np.mean(np.bincount(votes.worker)[votes.worker] < needed)) > 0.5:
+            warn(
+                f"{share:.0%} of the answers come from workers who gave fewer than "
+                f"{needed:,}. A network trained on so few learns them by heart, so "
+                "with stacked=False the WAUM says little about the tasks. Use "
+                "stacked=True."
+            )
     return features, aligned
-
-
-@contextmanager
-def unchanged_on_error(estimator: Any) -> Iterator[None]:
-    """Keep a failed or interrupted fit from leaving half of its results."""
-    state = dict(vars(estimator))
-    try:
-        yield
-    except BaseException:
-        vars(estimator).clear()
-        vars(estimator).update(state)
-        raise
-
-
-def _warn_of_brief_workers(votes: Votes) -> None:
-    """Warn when most of the margins would come from networks with too little data."""
-    needed = _ANSWERS_PER_CLASS * votes.n_classes
-    share = np.mean(np.bincount(votes.worker)[votes.worker] < needed)
-    if share > 0.5:
-        warn(
-            f"{share:.0%} of the answers come from workers who gave fewer than "
-            f"{needed:,}. A network trained on so few learns them by heart, so with "
-            "stacked=False the WAUM says little about the tasks. Use stacked=True."
-        )
 
 
 def _refuse_recoded_labels(y: Any, labels: np.ndarray, classes: np.ndarray) -> None:
@@ -185,56 +129,9 @@ def _holds_nullable_integers(X: pd.DataFrame) -> bool:
     return all(dtype.kind in "iu" for dtype in dtypes) and not X.isna().any(axis=None)
 
 
-def _lists_classes(classes: Any) -> bool:
-    if not is_list_like(classes):
-        return False
-    values = pd.Series(list(classes))
-    kinds = ("string", "integer", "floating", "boolean")
-    return infer_dtype(values) in kinds and not values.hasnans
-
-
-_RULES = {
-    "alpha": Rule(
-        lambda v: SHARE.accepts(v) or one_of("auto").accepts(v),
-        f"{SHARE.expected} or 'auto'",
-    ),
-    "prune_by": one_of("auto", "global", "class"),
-    "aggregation": one_of(
-        "weighted", "posterior", "distribution", "majority", "soft", "dawid_skene"
-    ),
-    "n_jobs": Rule(
-        lambda v: isinstance(v, Integral) and v != 0, "an integer other than 0"
-    ).or_none(),
-    "stacked": BOOLEAN,
-    "margin": one_of("yang", "pleiss"),
-    "top_k": COUNT,
-    "trust": CALLABLE.or_none(),
-    "batch_by": one_of("task", "answer"),
-    "dawid_skene": Rule(lambda v: isinstance(v, DawidSkene), "a DawidSkene").or_none(),
-    "consensus": Rule(lambda v: isinstance(v, Consensus), "a Consensus").or_none(),
-    "feature_model": Rule(
-        predicts_probabilities,
-        "an instance of a classifier with predict_proba (CalibratedClassifierCV adds "
-        "it to any)",
-    ).or_none(),
-    "classes": Rule(
-        _lists_classes, "a list of strings, integers or booleans"
-    ).or_none(),
-    "train_final": BOOLEAN,
-    "verbose": Rule(lambda v: BOOLEAN.accepts(v) or is_count(v, 0), "an integer >= 0"),
-    "random_state": Rule(
-        lambda v: (
-            isinstance(v, np.random.RandomState) or (is_count(v, 0) and v < 2**32)
-        ),
-        "an integer in [0, 2**32), a RandomState",
-    ).or_none(),
-}
-
-
 @contextmanager
 def _explained_features(X: Any) -> Iterator[None]:
     """Refuse skorch's other forms of `X`, and explain a failure to read the rest."""
-    name = type(X).__name__
     if isinstance(X, DataLoader):
         raise ValueError("X is a DataLoader. Pass its Dataset, X.dataset.")
     if isinstance(X, PackedSequence):
@@ -242,26 +139,24 @@ def _explained_features(X: Any) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError) as error:
-        if _may_be_several_inputs(X):
+        is_short = isinstance(X, list | tuple) and 0 < len(X) <= _MAX_INPUTS
+        if is_short and all(getattr(part, "shape", ()) for part in X):
             raise ValueError(
-                f"X is a {name} of {len(X)} arrays, which were read as its rows. If "
-                f"they are several inputs, give them as a dict, under the names that "
-                f"the module's forward takes, or join them with np.hstack. ({error})"
+                f"X is a {type(X).__name__} of {len(X)} arrays, which were read as its "
+                "rows. If they are several inputs, give them as a dict, under the "
+                "names that the module's forward takes, or join them with np.hstack. "
+                f"({error})"
             ) from error
         # For other objects in an array, scikit-learn promises its own TypeError.
         is_ours = isinstance(error, ValueError) or isinstance(X, pd.DataFrame)
         if is_ours and (columns := _columns_without_numbers(X)):
             raise ValueError(
-                f"X must hold numbers, but its columns {some(columns)} do not. "
-                f"{_ENCODE}"
+                f"X must hold numbers, but its columns {some(columns)} do not. Encode "
+                "them in an earlier step of a Pipeline, with a ColumnTransformer for "
+                "some columns: OneHotEncoder for categories, TfidfVectorizer or "
+                "TextEncoder for texts. If they are ids, move them to the index."
             ) from error
         raise
-
-
-def _may_be_several_inputs(X: Any) -> bool:
-    if not isinstance(X, list | tuple) or not 0 < len(X) <= _MAX_INPUTS:
-        return False
-    return all(len(getattr(part, "shape", ())) > 0 for part in X)
 
 
 def _columns_without_numbers(X: Any) -> list[Any]:
@@ -270,14 +165,54 @@ def _columns_without_numbers(X: Any) -> list[Any]:
     is_text = isinstance(X, np.ndarray) and X.dtype.kind in "OSU" and X.ndim in (1, 2)
     if not (is_text or isinstance(X, pd.DataFrame | pd.Series)):
         return []
-    return [name for name, column in pd.DataFrame(X).items() if not _is_numeric(column)]
+    return [
+        name
+        for name, column in pd.DataFrame(X).items()
+        if column.dtype.kind not in "biufc"
+        and pd.to_numeric(column.dropna().astype(object), errors="coerce").hasnans
+    ]
 
 
-def _is_numeric(column: pd.Series) -> bool:
-    if column.dtype.kind in "biufc":
-        return True
-    try:
-        column.dropna().astype(object).astype(float)
-    except (ValueError, TypeError):
-        return False
-    return True
+def check_scored(answers: Answers, classes: np.ndarray) -> None:
+    """Refuse answers with which no prediction of the `classes` could agree."""
+    if not answers.votes.is_gold.any():
+        answers.require_an_answer()
+    if isinstance(answers.classes[0], str) != isinstance(classes[0], str):
+        raise ValueError(
+            f"The labels {some(answers.classes)} are not of the type of the classes "
+            f"{some(classes)}. Convert them with astype."
+        )
+
+
+def task_weights(sample_weight: Any, task_of_row: np.ndarray) -> np.ndarray:
+    """Give each task the mean weight of its rows."""
+    weights = None
+    if sample_weight is not None:
+        weights = check_array(
+            sample_weight, ensure_2d=False, input_name="sample_weight"
+        )
+        if weights.shape != task_of_row.shape:
+            raise ValueError(
+                f"sample_weight has shape {weights.shape}. Give one weight for each of "
+                f"the {len(task_of_row):,} rows of X."
+            )
+    return np.bincount(task_of_row, weights) / np.bincount(task_of_row)
+
+
+def stray_classes(answers: Answers) -> list[Any]:
+    """List the classes that are no task's majority vote."""
+    winners = answers.votes.majority()[answers.votes.is_labelled]
+    return np.delete(answers.classes, winners).tolist()
+
+
+def warn_of_stray_classes(classes: list[Any]) -> None:
+    """Say why scorers of probabilities fail, since their own error cannot."""
+    if classes:
+        warn(
+            f"The classes {some(classes)} are no task's majority vote, but have a "
+            "column in predict_proba. Scorers such as 'neg_log_loss' and 'roc_auc' "
+            "then give NaN, and a search picks its first candidate. Drop these answers "
+            "if they are strays. If the classes are real, list them all in classes=, "
+            "and use the default scoring, or make_scorer(log_loss, labels=classes, "
+            "response_method='predict_proba', greater_is_better=False)."
+        )

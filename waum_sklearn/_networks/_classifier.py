@@ -1,9 +1,8 @@
-"""Models that learn classes from features: their interface, and any classifier."""
+"""Any scikit-learn classifier, in the place of a network."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -22,28 +21,12 @@ from .._utils._messages import some
 _N_DRAWS = 10
 
 
-class Predictor(Protocol):
-    """A trained model."""
-
-    def predict_rows(self, X: Features, rows: np.ndarray, device: Any) -> np.ndarray:
-        """Give the class probabilities of some rows, on `device` if it can use one."""
-
-
-class FeatureModel(Protocol):
-    """An untrained model, which may be fitted any number of times."""
-
-    def fit(
-        self, X: Features, rows: np.ndarray, probas: np.ndarray, seed: int
-    ) -> Predictor:
-        """Learn the soft labels ``probas[rows]`` from ``X[rows]``."""
-
-
 @stored_as("classifier")
 @dataclass(frozen=True, eq=False)
 class Classifier:
     """A classifier that takes rows and classes as the user knows them.
 
-    It is a `FeatureModel`, and a `Predictor` if `estimator` is fitted.
+    It is fitted as a `Network` is, and then predicts as a `CrowdNet` does.
     """
 
     estimator: Any
@@ -69,16 +52,23 @@ class Classifier:
         name = _weight_argument(estimator)
         arguments = {name: weights} if name else {}
         features = self._rows(X, rows)
-        with config_context(enable_metadata_routing=False), self._explained(labels):
+        with config_context(enable_metadata_routing=False):
             try:
                 # Its own settings, such as class_weight, may name the classes.
                 estimator.fit(features, self.classes[labels], **arguments)
             except ValueError as error:
-                numbered, codes = np.unique(labels, return_inverse=True)
+                present, codes = np.unique(labels, return_inverse=True)
                 with suppress(ValueError):  # XGBoost takes only such codes
                     estimator = clone(estimator).fit(features, codes, **arguments)
-                    return replace(self, estimator=estimator, numbered=numbered)
-                raise error
+                    return replace(self, estimator=estimator, numbered=present)
+                counts = np.bincount(codes)
+                rarest = self.classes[present[[counts.argmin()]]]
+                error.add_note(
+                    f"feature_model was being fitted to {len(labels):,} tasks, of "
+                    f"which {counts.min():,} had the class {some(rarest)}. Folds and "
+                    "cuts leave fewer tasks than X has, which its settings must allow."
+                )
+                raise
         own = np.asarray(estimator.classes_)
         if (find_classes(own, self.classes) < 0).any():
             raise ValueError(
@@ -87,21 +77,6 @@ class Classifier:
                 "classes from y, or rename the answers' labels to match."
             )
         return Classifier(estimator, self.classes, self.layout)
-
-    @contextmanager
-    def _explained(self, labels: np.ndarray) -> Iterator[None]:
-        """Say what a failed fit was given, since the user never saw these rows."""
-        try:
-            yield
-        except ValueError as error:
-            present, counts = np.unique(labels, return_counts=True)
-            rarest = self.classes[present[[counts.argmin()]]]
-            error.add_note(
-                f"feature_model was being fitted to {len(labels):,} tasks, of which "
-                f"{counts.min():,} had the class {some(rarest)}. Folds and cuts "
-                "leave fewer tasks than X has, which its settings must allow."
-            )
-            raise
 
     def predict_rows(self, X: Features, rows: np.ndarray, device: Any) -> np.ndarray:
         """Give the probabilities of all the classes; 0 for one that it never saw."""
