@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from waum_sklearn import read_answers
-from waum_sklearn._reading import _tables
+from waum_sklearn._reading import _files
 
 NAMES = ["task", "worker", "label"]
 ROWS = [
@@ -304,7 +304,7 @@ def test_other_refusals(write, tmp_path, monkeypatch):
     path.write_text(CSV, encoding="cp1252")
     with pytest.raises(ValueError, match="not UTF-8"):
         read_answers(path)
-    monkeypatch.setattr(_tables, "MAX_GIGABYTES", 0)
+    monkeypatch.setattr(_files, "MAX_GIGABYTES", 0)
     with pytest.raises(ValueError, match="over the limit"):
         read_answers(path)
 

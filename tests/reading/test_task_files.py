@@ -75,7 +75,7 @@ def test_other_names_of_the_truth_are_no_features(name):
         ("task;x;y\n1;0,5;1\n2;1,5;2", "'0,5' under 'x'.* like 1234.5"),
         ("task,text\n1,good", "no column of numbers.*--texts"),
         ("task\n1", "no column of numbers"),
-        (FEATURES + "7,1,1", "'7' are in table.csv more than once"),
+        (FEATURES + "7,1,1", "table.csv: The tasks '7' are there more than once"),
         (FEATURES + ",1,1", "task id is missing in rows 4"),
         ("x,y\n1,2", "no column 'task'"),
     ],

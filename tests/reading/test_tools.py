@@ -141,6 +141,16 @@ def test_an_item_twice_in_one_assignment_is_no_repeated_export(write):
     assert rows(path, task="a*", label="b*") == [["t", "w", "cat"]] * 2
 
 
+def test_each_item_of_a_row_has_its_own_text_and_question(write):
+    path = write("worker,u1,u2,t1,t2,q1,q2,a1,a2\nw,x,y,one,two,age,size,old,big")
+    request = Request(task=("u*",), label=("a*",), text=("t*",), question=("q*",))
+    table = read_exports(open_exports([path], request), request).rows
+    assert table.to_numpy().tolist() == [
+        ["x", "w", "old", "age", "one"],
+        ["y", "w", "big", "size", "two"],
+    ]
+
+
 def test_the_buttons_of_prodigy(write):
     def export(**more):
         records = [

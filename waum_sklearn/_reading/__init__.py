@@ -1,13 +1,13 @@
 """Read the files that users bring: exports of answers, and tables about tasks."""
 
 from ._answers import Exports, open_exports, read_answers, read_exports
-from ._cells import plain_spelling, to_text
-from ._columns import Request, ShapeError
-from ._image_folder import match_images
+from ._cells import to_text
+from ._files import is_table_name
 from ._overview import LAYOUT_LINES, describe_columns, quoted
-from ._tables import is_table_name
-from ._task_tables import (
+from ._roles import Request, ShapeError
+from ._task_files import (
     FeatureTable,
+    match_images,
     one_per_task,
     read_array,
     read_features,
@@ -28,7 +28,6 @@ __all__ = [
     "match_images",
     "one_per_task",
     "open_exports",
-    "plain_spelling",
     "quoted",
     "read_answers",
     "read_array",

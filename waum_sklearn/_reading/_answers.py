@@ -15,25 +15,13 @@ from .._data._missing import MARKS_CHECKED
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import Message, message_of, some, warn
 from . import _cells, _checks, _tools
-from ._cells import as_any_text, as_text, distinct, respelled, stacked, tidy_label
+from ._cells import as_any_text, as_text, distinct, respelled, tidy_label
 from ._checks import ROW_NUMBERS, Origin, common_inputs
-from ._columns import (
-    BY_COLUMN,
-    FILE,
-    INPUT,
-    Request,
-    ShapeError,
-    bare,
-    find,
-    keyed_fields,
-    spelled_like,
-    starting,
-)
-from ._layouts import Part, as_labels, read_each_question, read_parts, yes_or_no
+from ._columns import INPUT, Field, bare, find, spelled_like, starting
+from ._files import is_keyed, read_table, reading, unpacked_name, without_empty_rows
+from ._layouts import Part, read_layout, yes_or_no
 from ._overview import LAYOUT_LINES, describe_columns
-from ._records import is_keyed
-from ._roles import recognised
-from ._tables import file_stem, read_table, reading, without_empty_rows
+from ._roles import FILE, Request, ShapeError, recognised
 from ._tools import LABEL_STUDIO, flattened, is_label_studio
 
 AnyPath = str | PathLike[str]
@@ -158,7 +146,9 @@ def open_exports(
     """Read each file into a flat table, one at a time."""
     if not paths:
         raise ValueError("The list of files is empty. Give at least one export.")
-    known, pieces = [*_tools.KNOWN, *request.names], []
+    named = [*request.task, *request.worker, *request.label, *request.question]
+    known = [*_tools.KNOWN, *named, *(name.partition(".")[0] for name in named)]
+    pieces = []
     for path in paths:
         with reading(path):
             table = read_table(path, known, request.encoding, max_bytes=max_bytes)
@@ -169,62 +159,51 @@ def open_exports(
             if len(table) == 1 and is_label_studio(table) and request.worker != FILE:
                 pieces.append(table)
                 continue
-            table = flattened(table, request)
+            table = flattened(table, request.layout, named)
         yield table
     if pieces:
         table = pd.concat(pieces).set_axis(pd.RangeIndex(1, len(pieces) + 1))
-        others = f" and {len(pieces) - 1:,} more files" * (len(pieces) > 1)
+        others = f" and {len(pieces) - 1:,} more files" if len(pieces) > 1 else ""
         table.attrs = {"path": pieces[0].attrs["path"] + others, "is_cut": False}
         with reading(table.attrs["path"]):
-            table = flattened(table, request)
+            table = flattened(table, request.layout, named)
         yield table
 
 
 def read_exports(tables: Iterable[pd.DataFrame], request: Request) -> Exports:
     """Read the answers in `tables`, and warn of whatever may have gone wrong."""
-    rows, origin = _read(tables, request)
-    shown = rows.filter(regex="^shown:").assign(task=rows["task"])
-    shown = _decoded(shown[~rows["task"].duplicated()], object).set_index("task")
-    return Exports(
-        _decoded(rows.filter([*COLUMNS, "question", "gold", "text"]), object),
-        origin.columns,
-        shown.rename(columns=lambda name: origin.inputs.get(name, name)),
-    )
+    rows, columns = _read(tables, request)
+    tasks = rows[~rows["task"].duplicated()].filter(regex="^task$|^shown:")
+    shown = _decoded(tasks, object).set_index("task").rename(columns=columns)
+    rows = _decoded(rows.filter([*COLUMNS, "question", "gold", "text"]), object)
+    return Exports(rows, columns, shown)
 
 
 def _read(
     tables: Iterable[pd.DataFrame], request: Request
-) -> tuple[pd.DataFrame, Origin]:
+) -> tuple[pd.DataFrame, dict[str, str]]:
     files, origins = [], []
     for number, table in enumerate(tables):
         with reading(table.attrs["path"]):
-            try:
-                rows, origin = _answers_of(table, recognised(table, request))
-            except ShapeError as error:
-                lines = [message_of(error), *describe_columns(table), *LAYOUT_LINES]
-                raise ShapeError(Message.of(lines, "\n")) from None
+            rows, origin = _answers_of(table, recognised(table, request))
         files.append(rows.assign(file=number))
         origins.append(origin)
-    rows = stacked(files)
-    if len(files) > 1 and all(
-        origin.request.tool is LABEL_STUDIO for origin in origins
-    ):
-        rows = _one_name_each(rows, origins, request)
-    _checks.check_items(rows, origins, request)
+    rows, columns = _one_name_each(_cells.stacked(files), origins), origins[0].columns
+    _checks.check_items(rows, origins)
     rows = _without_void(_without_repeats(rows, origins))
     if request.allows_ticks:
         rows = yes_or_no(rows, request)
     if rows.empty:
         raise ValueError(
             f"There is no answer in {some([origin.path for origin in origins])}: every "
-            f"row is rejected, or has nothing under {origins[0].columns['label']!r}. "
-            "Check that this is the label column."
+            f"row is rejected, or has nothing under {columns['label']!r}. Check that "
+            "this is the label column."
         )
     if "asked" in rows:
         _checks.check_one_question(rows, origins[0])
-    for message in dict.fromkeys(_checks.last_look(rows, origins, request)):
+    for message in _checks.last_look(rows, origins):
         warn(message)
-    return rows, origins[0]
+    return rows, columns
 
 
 def _decoded(rows: pd.DataFrame, dtype: Any) -> pd.DataFrame:
@@ -239,156 +218,142 @@ def _decoded(rows: pd.DataFrame, dtype: Any) -> pd.DataFrame:
 
 def _answers_of(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Origin]:
     """Give a row per answer, under the number or the key of its row in `table`."""
-    read = read_each_question if request.question == BY_COLUMN else read_parts
-    parts = read(table, request)
-    for part in parts:
-        _complete(part, table, request)
-    columns = {
-        role: _summary([part.columns.get(role, name) for part in parts])
-        for role, name in parts[0].columns.items()
-    }
-    if columns["task"] == ROW_NUMBERS and len(without_empty_rows(table)) < len(table):
-        warn(
-            f"The tasks of {table.attrs['path']} are its row numbers from 0, and each "
-            "row of empty cells took a number. If those rows are no tasks, delete them."
-        )
-    # An item may come twice in one assignment, where a question does not.
-    is_paired = any(len({p.columns[r] for p in parts}) > 1 for r in ("task", "worker"))
-    rows = stacked([p.rows.assign(place=n * is_paired) for n, p in enumerate(parts)])
-    rows = rows.sort_index(kind="stable")
-
-    shown = starting(table, INPUT) or spelled_like(table, *_tools.SHOWN)
-    keys = [f"{name}." for name in columns["task"].split("|") if name != "Input.id"]
-    is_key = any(key.startswith(f"{name}.") for key in keys for name in shown)
-    if is_key or is_paired or request.layout == "survey" or not table.columns.is_unique:
-        shown = []
-    inputs = {f"shown:{_cells.column_key(bare(name))}": name for name in shown}
-    for key, name in inputs.items():
-        texts = as_any_text(table[name])
-        if request.tool is LABEL_STUDIO:
-            texts = respelled(texts, _without_upload)
-        rows[key] = texts.array[rows.index]
-    rows.index = table.index[rows.index]
-    origin = Origin(table.attrs["path"], request, columns, inputs)
-    return _cleaned(rows, origin), origin
+    try:
+        part = read_layout(table, request)
+    except ShapeError as error:
+        lines = [message_of(error), *describe_columns(table), *LAYOUT_LINES]
+        raise ShapeError(Message.of(lines, "\n")) from None
+    _add_ids(part, request)
+    _add_context(part, request)
+    origin = Origin(table.attrs["path"], request, part.columns)
+    rows = _tidied(part.rows.set_axis(table.index[part.rows.index]), origin)
+    rows = _without_totals(_without_blanks(rows, origin), origin)
+    for role in ("task", "worker", *(["question"] if request.question_columns else [])):
+        _cells.check_ids(rows[role], role)
+    return rows, origin
 
 
-def _summary(names: list[str]) -> str:
-    return some(list(dict.fromkeys(names))) if len(set(names)) > 1 else names[0]
-
-
-def _complete(part: Part, table: pd.DataFrame, request: Request) -> None:
-    """Add the roles that the layout left open, and what a tool says of an answer."""
-    rows, columns, tool = part.rows, part.columns, request.tool
+def _add_ids(part: Part, request: Request) -> None:
+    """Name the tasks and the workers that no column names."""
+    table, rows, columns = part
     if request.worker == FILE:
-        name = _cells.to_text(file_stem(Path(table.attrs["path"])))
-        rows["worker"] = _cells.constant(name, len(rows))
+        name = unpacked_name(Path(table.attrs["path"])).stem
+        part.fill("worker", _cells.to_text(name))
         columns["worker"] = "the file's name"
     for role in {"task", "worker"} - {*rows}:
         ids = table.index if is_keyed(table) else np.arange(len(table))
         rows[role] = as_text(pd.Series(ids)).array[rows.index]
         columns[role] = "its keys" if is_keyed(table) else ROW_NUMBERS
-    part.add("text", table, keyed_fields(table, request.text))
-    if "question" not in rows:
-        part.add("question", table, keyed_fields(table, request.question_columns))
+    if columns["task"] == ROW_NUMBERS and len(without_empty_rows(table)) < len(table):
+        warn(
+            f"The tasks of {table.attrs['path']} are its row numbers from 0, and each "
+            "row of empty cells took a number. If those rows are no tasks, delete them."
+        )
 
-    names = {} if request.question_columns else {"asked": (*tool.question, "question")}
+
+def _add_context(part: Part, request: Request) -> None:
+    """Add what else a row says: its question, its submission, and what was shown."""
+    (table, rows, columns), tool = part, request.tool
+    used = [name for role in COLUMNS for name in columns[role].split("|")]
+    found = {}
+    if not request.question_columns:
+        asked = find(table, *tool.question, "question")
+        found["asked"] = None if asked in used else asked
     if request.layout in ("long", "survey"):  # a row is someone's submission
-        names["assignment"] = (*tool.assignment, *_tools.ASSIGNMENT)
-        names["status"] = tool.status
-    used = {name for role in COLUMNS for name in columns[role].split("|")}
-    for role, candidates in names.items():
-        column = find(table, *candidates)
-        if column and (role != "asked" or column not in used):
-            rows[role], columns[role] = (
-                as_any_text(table[column]).array[rows.index],
-                column,
-            )
-    if column := find(table, tool.gold.format(bare(columns["label"]))):
-        # Appen lists on several lines the answers that it accepts.
-        gold = as_labels(table[column], request)
-        gold = respelled(gold, lambda text: "" if "\n" in text else tidy_label(text))
-        rows["gold"], columns["gold"] = gold.array[rows.index], column
+        found["assignment"] = find(table, *tool.assignment, *_tools.ASSIGNMENT)
+        found["status"] = find(table, *tool.status)
+    shown = starting(table, INPUT) or spelled_like(table, *_tools.SHOWN)
+    keys = [f"{name}." for name in columns["task"].split("|") if name != "Input.id"]
+    is_key = any(key.startswith(f"{name}.") for key in keys for name in shown)
+    is_one_task = request.layout != "survey" and not rows["item"].any()
+    if is_one_task and not is_key and table.columns.is_unique:
+        found |= {f"shown:{_cells.column_key(bare(name))}": name for name in shown}
+    for role, name in found.items():
+        part.take(role, [Field(name)] if name else [], as_any_text)
 
 
-def _without_upload(text: str) -> str:
-    return _tools.UPLOAD.sub("", text) if "upload/" in text else text
-
-
-def _cleaned(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
-    """Leave out what is no answer, and check the ids of the rest."""
+def _tidied(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
+    """Give one spelling to what means the same, and drop the marks for no answer."""
     request, tool, columns = origin.request, origin.request.tool, origin.columns
     rows["label"] = labels = respelled(rows["label"], tidy_label)
     # pandas writes 1.0 for 1 in the columns that have gaps.
-    is_one_column = request.layout == "long" and not rows["place"].any()
+    is_one_column = request.layout == "long" and not rows["item"].any()
     if not is_one_column and any(map(str.isdecimal, labels.cat.categories)):
         rows["label"] = respelled(labels, _cells.as_integer)
-    if request.layout != "counts" and request.missing:
-        rows = rows[~_cells.are_missing(rows["label"], request.missing)]
+    if "gold" in rows:  # Appen lists on several lines the answers that it accepts
+        rows["gold"] = respelled(
+            rows["gold"], lambda t: "" if "\n" in t else tidy_label(t)
+        )
     if "status" in rows:
         # Where Prodigy's buttons are the answer, "reject" means "no".
         void = tool.void[:1] if columns["status"] == columns["label"] else tool.void
-        status = respelled(rows["status"], lambda s: s.lower() * (s.lower() in void))
-        rows = rows.assign(status=status.array)
+        status = respelled(rows["status"], str.lower)
+        rows["status"] = respelled(status, lambda text: text if text in void else "")
+    uploads = common_inputs([origin]) if tool is LABEL_STUDIO else []
+    for key in [*uploads, "task"] if request.worker == FILE else uploads:
+        rows[key] = respelled(rows[key], _tools.without_upload)
+    if request.layout == "counts" or not request.missing:
+        return rows
+    return rows[~_cells.are_missing(rows["label"], request.missing)]
 
+
+def _without_blanks(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
+    """Leave out the rows with no label, and Label Studio's with no author."""
+    request = origin.request
     if (is_blank := rows["label"] == "").any():
         has_task, has_worker = rows["task"] != "", rows["worker"] != ""
         # A row may have fewer items than there are columns for.
-        is_asked = has_task | has_worker if is_one_column else has_task & has_worker
+        has_items = rows["item"].any()
+        is_asked = has_task & has_worker if has_items else has_task | has_worker
         if request.allows_ticks:  # a blank may tick nothing
             is_blank &= ~(has_task & has_worker)
         elif request.layout == "long" and (is_gap := is_blank & is_asked).any():
             warn(
                 f"Skipped {is_gap.sum():,} of the {(is_gap | ~is_blank).sum():,} "
-                f"{'rows' if is_one_column else 'items'} of {origin.path} because they "
+                f"{'items' if has_items else 'rows'} of {origin.path} because they "
                 f"have no label: rows {some(rows.index[is_gap].unique())}."
             )
         rows = rows[~is_blank]
-    is_by_author = tool is LABEL_STUDIO and columns["worker"] in tool.worker
-    if is_by_author and (by_model := rows["worker"].isin(["", "None"])).any():
+    by_author = request.tool is LABEL_STUDIO and origin.columns["worker"] == "annotator"
+    if by_author and (by_model := rows["worker"].isin(["", "None"])).any():
         warn(
             f"Left out {by_model.sum():,} annotations of {origin.path} that have no "
             "author, which is how Label Studio imports those of a model."
         )
-        rows = rows[~by_model]
-    ids = rows["worker" if request.layout == "survey" else "task"]
-    while (
-        request.layout != "long"
-        and len(ids)
-        and _cells.SUMMARY_ROW.fullmatch(ids.iloc[-1])
-    ):
-        warn(
-            f"Left out row {rows.index[-1]} of {origin.path}, {ids.iloc[-1]!r}, which "
-            "seems to sum up the others. If it does not, move it up."
-        )
-        is_kept = rows.index != rows.index[-1]
-        rows, ids = rows[is_kept], ids[is_kept]
-    if request.worker == FILE:
-        rows = rows.assign(task=respelled(rows["task"], _without_upload).array)
-    for role in ("task", "worker", *["question"] * bool(request.question_columns)):
-        _cells.check_ids(rows[role], role)
+        return rows[~by_model]
     return rows
 
 
-def _one_name_each(
-    rows: pd.DataFrame, origins: list[Origin], request: Request
-) -> pd.DataFrame:
+def _without_totals(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
+    role = "worker" if origin.request.layout == "survey" else "task"
+    while len(rows) and origin.request.layout != "long":
+        if not _cells.SUMMARY_ROW.fullmatch(last := rows[role].iloc[-1]):
+            break
+        warn(
+            f"Left out row {rows.index[-1]} of {origin.path}, {last!r}, which seems to "
+            "sum up the others. If it does not, move it up."
+        )
+        rows = rows[rows.index != rows.index[-1]]
+    return rows
+
+
+def _one_name_each(rows: pd.DataFrame, origins: list[Origin]) -> pd.DataFrame:
     """Unite the ids by which Label Studio's formats name a task or an annotator."""
-    if "assignment" not in rows or request.worker == FILE:
+    if len(origins) == 1 or any(o.request.tool is not LABEL_STUDIO for o in origins):
+        return rows
+    if "assignment" not in rows or origins[0].request.worker == FILE:
         return rows
     shown = common_inputs(origins)
-    annotation, files = (
-        _group_numbers(rows, ["assignment", *shown]),
-        rows["file"].values,
-    )
+    annotation = _group_numbers(rows, ["assignment", *shown])
     for role in ("worker", "task") if shown else ("worker",):
         names = rows[role].astype(object)
         last = names.groupby(annotation).transform("last")
         differs = (last != names) & (rows["assignment"] != "")
         if role == "worker":  # JSON has a number where CSV has an address
             differs &= last.str.isdecimal() != names.str.isdecimal()
-        new = last.where(differs).groupby([files, names.values]).transform("first")
-        rows = rows.assign(**{role: as_text(new.where(new.notna(), names)).array})
+        by_name = last.where(differs).groupby(_group_numbers(rows, ["file", role]))
+        new = by_name.transform("first")
+        rows[role] = as_text(new.where(new.notna(), names)).array
     return rows
 
 
@@ -397,7 +362,7 @@ def _without_repeats(rows: pd.DataFrame, origins: list[Origin]) -> pd.DataFrame:
     is_anonymous = any(origin.columns["worker"] == ANONYMOUS for origin in origins)
     key = ["task", "worker", *rows.columns.intersection(["question", "asked"])]
     if "assignment" in rows and not is_anonymous and (rows["assignment"] != "").all():
-        answer = _group_numbers(rows, [*key, "assignment", "place"])
+        answer = _group_numbers(rows, [*key, "assignment", "item"])
     elif len(origins) > 1:
         # Within one file, a worker may really have given the same answer twice, and
         # anonymous answers are the same only if their file is.

@@ -1,12 +1,13 @@
-"""Turn cells into text, and reach into the lists and objects that they may hold."""
+"""Spell cells as text, and unpack the lists and objects that they may hold."""
 
 import ast
 import json
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,6 @@ from .._utils._messages import some
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
-SPREADSHEET_ERRORS = ("#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!")
 SUMMARY_ROW = re.compile(
     r"(?i)((grand )?totals?|sum|mean|average|majority|median|sd|std(ev)?):?"
 )
@@ -91,7 +91,7 @@ def as_text(cells: pd.Series) -> pd.Series:
             f"Rows {some(rows)} have formulas under {cells.name!r} that were never "
             "calculated. Open the workbook in a spreadsheet, and save it again."
         )
-    return categorical(codes, [*texts, ""], cells.index)
+    return pd.Series(categorical(codes, [*texts, ""]), cells.index)
 
 
 def _are_tidy(values: pd.Index) -> bool:
@@ -125,16 +125,15 @@ def as_any_text(cells: pd.Series) -> pd.Series:
     return as_text(cells if infer_dtype(cells) == "string" else each(cells, printed))
 
 
-def categorical(codes: np.ndarray, texts: Iterable[str], index: Any) -> pd.Series:
+def categorical(codes: Any, texts: Iterable[str]) -> pd.Categorical:
     """Give the `texts` at `codes`. Equal texts become one category."""
     merged, unique = pd.factorize(objects(texts))
-    categories = pd.Index(unique, dtype=object)
-    return pd.Series(pd.Categorical.from_codes(merged[codes], categories), index)
+    return pd.Categorical.from_codes(merged[codes], pd.Index(unique, dtype=object))
 
 
 def constant(text: str, size: int) -> pd.Categorical:
     """Repeat one text."""
-    return categorical(np.zeros(size, int), [text], None).array
+    return categorical(np.zeros(size, int), [text])
 
 
 def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
@@ -142,20 +141,18 @@ def stacked(frames: list[pd.DataFrame]) -> pd.DataFrame:
     if len(frames) == 1:
         return frames[0]
     rows = pd.concat(frame.select_dtypes("number") for frame in frames)
-    for name in dict.fromkeys(
-        name for one in frames for name in one if name not in rows
-    ):
-        joined = union_categoricals(
-            [one.get(name, constant("", len(one))) for one in frames]
-        )
-        rows[name] = categorical(joined.codes, joined.categories, None).array
+    for name in dict.fromkeys(chain.from_iterable(frames)):
+        if name not in rows:
+            parts = [one.get(name, constant("", len(one))) for one in frames]
+            joined = union_categoricals(parts)
+            rows[name] = categorical(joined.codes, joined.categories)
     return rows
 
 
 def respelled(texts: pd.Series, spell: Callable[[str], str]) -> pd.Series:
     """Apply `spell` to each distinct one of categorical `texts`."""
     spelled = map(spell, texts.cat.categories)
-    return categorical(texts.cat.codes.to_numpy(), spelled, texts.index)
+    return pd.Series(categorical(texts.cat.codes, spelled), texts.index)
 
 
 def distinct(texts: pd.Series) -> list[str]:
@@ -174,10 +171,10 @@ def tidy_label(label: str) -> str:
     return " ".join(label.split())
 
 
-def joined_ticks(cell: Any, joint: str) -> Any:
-    """Give one spelling to the classes in a list, or in text joined by `joint`."""
+def joined_ticks(cell: Any, separator: str) -> Any:
+    """Give one spelling to the classes in a list, or in text with a `separator`."""
     value = unwrapped(unpacked(cell))
-    items = value.split(joint) if isinstance(value, str) else value
+    items = value.split(separator) if isinstance(value, str) else value
     if not isinstance(items, list):
         return value
     items = [unwrapped(item) for item in items if item is not None]
@@ -245,13 +242,11 @@ def look_alikes(texts: list[str]) -> list[list[str]]:
     return alike.groupby(level=0).agg(sorted).tolist()
 
 
-class RepeatedKeyError(ValueError):
-    """An object has a key twice, so that a parser would drop one of the values."""
-
-
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """Make a dict, but do not let one value of a key replace another in silence."""
     if len(record := dict(pairs)) < len(pairs):
-        raise RepeatedKeyError(Counter(key for key, _ in pairs).most_common(1)[0][0])
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise ValueError(f"An object repeats the key {key!r}. Keep one.")
     return record
 
 
@@ -292,42 +287,6 @@ def _printed_item(item: str) -> str | None:
     return None if item in ("None", "nan") else item.removesuffix(".")
 
 
-def as_pattern(name: str) -> re.Pattern[str]:
-    """Compile a name in which ``*`` is any text, and letter case does not matter."""
-    parts = (
-        "[ _-]".join(map(re.escape, re.split("[ _-]", p))) for p in name.split("*")
-    )
-    return re.compile("(.*)".join(parts), re.IGNORECASE | re.DOTALL)
-
-
-def reach(cell: Any, path: Sequence[str]) -> Any:
-    """Follow keys into a cell. A list of records gives a list, with None for a gap."""
-    if not path:
-        return cell
-    value, step, rest = unpacked(cell), path[0], path[1:]
-    if isinstance(value, list):
-        if step.isdecimal():
-            return reach(value[int(step)], rest) if int(step) < len(value) else None
-        if not rest:
-            with suppress(KeyError, TypeError):  # the usual case, quickly
-                return [item[step] for item in value]
-        return [reach(item, rest if step == "*" else path) for item in value]
-    if not isinstance(value, dict):
-        return None
-    if step in value:
-        return reach(value[step], rest)
-    if "*" in step:
-        keys = value if step == "*" else filter(as_pattern(step).fullmatch, value)
-        return {key: reach(value[key], rest) for key in keys}
-    if any(str(key).startswith(f"{step}.") for key in value) and rest:
-        return reach(value, (f"{step}.{rest[0]}", *rest[1:]))
-    # Records may be keyed by worker, as well as listed.
-    records = {key: item for key, item in value.items() if isinstance(item, dict)}
-    if len(records) == len(value) and any(step in item for item in records.values()):
-        return {key: reach(item, path) for key, item in records.items()}
-    return None
-
-
 def unwrapped(cell: Any) -> Any:
     """Give the one value in a list or an object. Several stay a list or a dict."""
     if isinstance(cell, np.ndarray):
@@ -357,17 +316,6 @@ def items_of(cell: Any, separator: str = ",") -> list[Any] | dict[Any, Any]:
     if listed := re.fullmatch(r"[\[{(]([^\[\]{}():]*)[\]})]", value):
         return [item.strip(" '\"") for item in listed[1].split(separator)]
     return value.split(separator) if value.strip() else []
-
-
-def as_pairs(items: Any, mark: str) -> dict[str, str] | None:
-    """Read items such as ``w1:cat`` as an object, if each has a key of its own."""
-    parts = [str(item).partition(mark) for item in items if item and str(item).strip()]
-    pairs = {
-        key.strip(): value
-        for key, found, value in parts
-        if found and key.strip() and key[0] not in "[{"  # a record is no pair
-    }
-    return pairs if len(pairs) == len(parts) else None
 
 
 def values_of(items: list[Any] | dict[Any, Any]) -> Iterable[Any]:

@@ -1,4 +1,4 @@
-"""Take a last look at the answers, for signs that they are not a crowd's."""
+"""Look for signs that columns were taken for the wrong things, or are faulty."""
 
 import re
 from collections.abc import Iterator
@@ -10,18 +10,39 @@ import pandas as pd
 from .._data._missing import like_missing
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import Message, cure, some, warn
-from ._cells import PACKED, SPREADSHEET_ERRORS, column_key, distinct, look_alikes
-from ._columns import FILE, Request, bare
-from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK
+from . import _cells, _tools
+from ._cells import column_key, distinct
+from ._columns import bare, is_unnamed
+from ._roles import FEW_ROWS, FILE, Request, ShapeError
+from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK, TRUTH
 
 ROW_NUMBERS = "row numbers"
+READ_TICKS = cure(
+    "To read each box as a question of yes or no, give {}.", question="@class"
+)
 
 _FEW_ANSWERS = 4  # fewer have no shape to judge
 _MANY_REPEATS = 1 / 3
+_FAILED_FORMULAS = {"#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
 _LIKE_TASK = re.compile(
     r"(q|task|item|img|image|doc|question|sent\w*)[\W_]?\d+|.+\.(jpe?g|png|wav|mp.)|.+\?$",
     re.I,
 )
+# Words that say of a column that it is neither a worker, nor a task, nor a class.
+_SUMMARY = re.compile(
+    r"^(n|sum|count|votes?|label|class)$|^(n|num|number)[ _]?(of|ann|vot|rat|ans|word)"
+    r"|majority|consensus|aggregate|entropy|(^|[\W_])(total|fold|split)($|[\W_])",
+    re.I,
+)
+_REMARK = re.compile(
+    r"adjudicat|final|agree|comment|confidence|explanation|rationale|seconds|duration"
+    r"|expected|resolved|difficulty|(^|[\W_])(batch|key|correct)($|[\W_])"
+    r"|(^|[\W_])(notes?|reason|time|mean|median|average|avg|year|age|gender|length)"
+    r"($|[\W_])",
+    re.I,
+)
+_OTHER_ROLES = (*_tools.TASK_NAMES, *_tools.CONTENT, *_tools.REMARKS, "id")
+_OTHER_KEYS = set(map(column_key, _OTHER_ROLES))
 
 
 class Origin(NamedTuple):
@@ -29,27 +50,97 @@ class Origin(NamedTuple):
 
     path: str
     request: Request  # with its tool and its layout
-    columns: dict[str, str]  # where each role is from
-    inputs: dict[str, str]  # the file's name for each column of what workers were shown
+    columns: dict[str, str]  # where each column of the answers is from
+
+
+def require_alike(cells: pd.DataFrame, layout: str) -> None:
+    """Ask for the columns, unless those of the `key` and `value` cells are alike."""
+    series = {name: re.sub(r"\d+", "*", name) for name in distinct(cells["key"])}
+    odd = [name for name in series if _is_named_apart(name, layout)]
+    if layout == "counts":
+        odd = odd or _unlike_votes(cells)
+    elif not odd and len(set(series.values())) > 1:
+        odd = _outside_series(series, layout) or _with_own_values(cells, layout)
+    if odd:
+        what = {"wide": "workers", "survey": "tasks", "counts": "classes"}[layout]
+        raise ShapeError(
+            f"The columns are not plainly alike: see {some(odd)}. Name those of the "
+            f"{what} " + cure("with {label}, as a list or as a pattern with *.")
+        )
+
+
+def _outside_series(series: dict[str, str], layout: str) -> list[str]:
+    """List the columns that are not named as most others are, but for a number."""
+    names, n_series = list(series), len(set(series.values()))
+    # Workers' own ids may or may not hold a digit, and form no series.
+    is_numbered = 2 * n_series <= len(names) + 2 or layout == "survey"
+    unnumbered = [name for name in names if series[name] == name and is_numbered]
+    no_workers = [name for name in names if not LIKE_WORKER.search(name)]
+    for few in (unnumbered, no_workers):
+        if 0 < 2 * len(few) < len(names):
+            return few
+    if 2 * n_series > len(names):
+        return []
+    return [n for n in names if series[n] != series[names[0]]]  # worker_1, label_1
+
+
+def _with_own_values(cells: pd.DataFrame, layout: str) -> list[str]:
+    """List the columns in which most values are in no other column."""
+    spelled = _cells.respelled(cells["value"], _cells.plain_spelling)
+    pairs = cells.assign(value=spelled.array).astype(object)
+    is_own = pairs.groupby("value")["key"].transform("nunique") == 1
+    own = pairs[is_own.to_numpy()].groupby("key")["value"].agg(["size", "nunique"])
+    is_apart = 2 * own["size"] > pairs["key"].value_counts()[own.index]
+    # All the workers may give a task a class that no other task has.
+    is_varied = own["nunique"] > 1 if layout == "survey" else own["size"] > 2
+    return own.index[is_apart & is_varied].tolist()
+
+
+def _is_named_apart(name: str, layout: str) -> bool:
+    if layout == "survey" and (name.count(" ") > 1 or re.search(r"[?.\d]", name)):
+        return is_unnamed(name)  # the wording of a question may hold any word
+    if is_unnamed(name) or TRUTH.search(name) or _SUMMARY.search(name):
+        return True
+    is_remark = column_key(name) in _OTHER_KEYS or _REMARK.search(name) is not None
+    return is_remark and layout != "counts"  # a class may have nearly any name
+
+
+def _unlike_votes(cells: pd.DataFrame) -> list[str]:
+    numbers = cells["value"].astype(object).map(_cells.as_number).astype(float)
+    keys = cells["key"].astype(object)
+    is_wrong = (~((numbers >= 0) & (numbers % 1 == 0))).groupby(keys.to_numpy()).mean()
+    if is_wrong.any():  # a stray cell is reported with its row
+        return is_wrong.index[is_wrong > 0.5].tolist() if len(numbers) > 2 else []
+    by_key = numbers.groupby([cells.index, keys.to_numpy()]).sum()
+    votes = by_key.unstack(fill_value=0).iloc[:-1]  # the last row may hold totals
+    totals = votes.sum(axis=1)
+    if votes.shape[1] < 3 or totals.nunique() < 2:
+        return []
+    rest = votes.rsub(totals, axis=0)
+    spoils_totals = (rest.nunique() == 1) & ((votes.nunique() > 1).sum() > 1)
+    is_id = votes.apply(lambda column: (column.diff()[1:] > 0).all())
+    dwarfs = (votes.min() > 100 * rest.max()) & (rest.min() > 0)
+    is_named = (votes.min() > 0) & np.array([bool(_REMARK.search(n)) for n in votes])
+    is_odd = dwarfs | is_named | ((spoils_totals | is_id) & (len(votes) >= FEW_ROWS))
+    return votes.columns[is_odd].tolist()
 
 
 def common_inputs(origins: list[Origin]) -> list[str]:
     """List the columns of what workers were shown that all the files have."""
-    return [key for key in origins[0].inputs if all(key in o.inputs for o in origins)]
+    keys = [key for key in origins[0].columns if key.startswith("shown:")]
+    return [key for key in keys if all(key in origin.columns for origin in origins)]
 
 
-def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> None:
+def check_items(rows: pd.DataFrame, origins: list[Origin]) -> None:
     """Notice several items under one id, and one item under several."""
-    tool, keys = origins[0].request.tool, common_inputs(origins)
-    if not keys or (len(origins) == 1 and tool is not MTURK):
+    request, keys = origins[0].request, common_inputs(origins)
+    if not keys or (len(origins) == 1 and request.tool is not MTURK):
         return
     shown = rows.groupby(keys, observed=True).ngroup().to_numpy()
     rows = rows[["task", "file"]].assign(shown=shown)[rows["task"] != ""]
-    names = tuple(origins[0].inputs[key] for key in keys)
+    names = tuple(origins[0].columns[key] for key in keys)
     advice = cure("To match the tasks by what was shown, give {}.", task=names)
-    if len(
-        tasks := _with_several(rows.drop_duplicates(["task", "file"]), "task", "shown")
-    ):
+    if tasks := _with_several(rows.drop_duplicates(["task", "file"]), "task", "shown"):
         cause = f"The ids {some(tasks)} stand for different items in different files"
         # A few may be texts that were corrected between two exports.
         n_shared = len(_with_several(rows, "task", "file"))
@@ -57,9 +148,9 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
             raise ValueError(f"{cause}, as when each file numbers its own. " + advice)
         warn(f"{cause}, whose answers were pooled. " + advice)
     # MTurk gives an item a new id each time, and so does each install of Label Studio.
-    if request.task or tool not in (MTURK, LABEL_STUDIO) or not shown.any():
+    if request.task or request.tool not in (MTURK, LABEL_STUDIO) or not shown.any():
         return
-    if len(again := _with_several(rows, "shown", "task")):
+    if again := _with_several(rows, "shown", "task"):
         ids = distinct(rows["task"][rows["shown"] == again[0]])
         warn(
             f"{len(again):,} items have the same inputs under several ids, such as "
@@ -70,15 +161,12 @@ def check_items(rows: pd.DataFrame, origins: list[Origin], request: Request) -> 
 
 def check_one_question(rows: pd.DataFrame, origin: Origin) -> None:
     """Refuse to pool the answers to different questions about a task."""
-    asked = rows[rows["asked"] != ""]
-    if len(tasks := _with_several(asked, "task", "asked")):
+    if tasks := _with_several(rows[rows["asked"] != ""], "task", "asked"):
         column = origin.columns.get("asked", "question")
         raise ValueError(
             f"The tasks {some(tasks)} have answers to several questions, under "
-            f"{column!r}. "
-            + cure(
-                "To keep them apart, give {}, or list it in {task}.", question=column
-            )
+            + f"{column!r}. To keep them apart, "
+            + cure("give {}, or list it in {task}.", question=column)
         )
 
 
@@ -88,47 +176,42 @@ def _with_several(rows: pd.DataFrame, key: str, column: str) -> list:
     return keys[keys.duplicated()].unique().tolist()
 
 
-def last_look(
-    rows: pd.DataFrame, origins: list[Origin], request: Request
-) -> Iterator[str]:
-    """Say what suggests that columns were taken for the wrong things, or are faulty."""
+def last_look(rows: pd.DataFrame, origins: list[Origin]) -> Iterator[str]:
+    """Say in what the finished answers do not look like a crowd's."""
     names = tasks, workers, classes = [distinct(rows[role]) for role in COLUMNS]
     if len(rows) >= _FEW_ANSWERS:
-        signs = list(_about_size(rows, tasks, classes))
-        if workers != [ANONYMOUS]:
-            signs[:0] = _about_workers(rows, workers, classes, origins[0])
-        if origins[0].request.layout != "long":
-            signs += _about_layout(rows, tasks, workers, classes, origins[0])
+        signs = [
+            *_about_workers(rows, workers, classes, origins[0]),
+            *_about_size(rows, tasks, classes),
+            *_about_layout(rows, names, origins[0]),
+        ]
         if signs:
             yield Message.of(signs, " ")
     for role, texts in zip(COLUMNS, names, strict=True):
         yield from _about_spelling(role, texts)
-    yield from _about_classes(classes, request)
-    yield from _about_files(rows, origins, request)
+    yield from _about_classes(classes, origins[0].request)
+    yield from _about_files(rows, origins)
 
 
 def _about_workers(
     rows: pd.DataFrame, workers: list[str], classes: list[str], origin: Origin
 ) -> Iterator[str]:
+    if workers == [ANONYMOUS]:
+        return
     if len(workers) == 1:
-        advice = (
-            "Give each worker's file a name of its own, and read them together."
-            if origin.request.worker == FILE
-            else cure(
-                "If the workers are in another column, name it with {worker}; if each "
-                "has a file, read them together with {}.",
-                worker="@file",
-            )
+        advice: str = cure(
+            "If the workers are in another column, name it with {worker}; "
         )
+        advice += cure("if each has a file, read them together with {}.", worker=FILE)
+        if origin.request.worker == FILE:
+            advice = "Give each worker's file its own name, and read them together."
         yield f"Every answer is from one worker, {some(workers)}. " + advice
         return
     # Numbers are common both as ids and as classes.
     named = [name for name in {*workers} & {*classes} if re.search(r"[^-\d.]", name)]
     if 2 * len(named) >= len(workers):
-        yield (
-            f"The workers are named like the labels: {some(sorted(named))}. "
-            + cure("If each worker has a column, say so with {layout}.")
-        )
+        cause = f"The workers are named like the labels: {some(sorted(named))}. "
+        yield cause + cure("If each worker has a column, say so with {layout}.")
     key = rows.columns.intersection(["task", "worker", "question"])
     repeats = rows.duplicated(key) & (rows["worker"] != ANONYMOUS)
     if repeats.mean() > _MANY_REPEATS:
@@ -136,11 +219,8 @@ def _about_workers(
         yield (
             f"In {repeats.sum():,} of the {len(rows):,} answers, a worker answers a "
             f"task again, as {worker[:60]!r} does {task[:60]!r}. All of them count. If "
-            f"{origin.columns['task']!r} alone does not tell the tasks apart, "
-            + cure(
-                "list the columns that do with {task}, or name one of questions with "
-                "{question}."
-            )
+            f"{origin.columns['task']!r} alone does not tell the tasks apart, list the "
+            + cure("columns that do with {task}, or one of questions with {question}.")
         )
 
 
@@ -148,70 +228,49 @@ def _about_size(
     rows: pd.DataFrame, tasks: list[str], classes: list[str]
 ) -> Iterator[str]:
     if len(tasks) == 1:
-        yield (
-            f"Every answer is about one task, {some(tasks)}. "
-            + cure("If the tasks are in another column, name it with {task}.")
-        )
+        cause = f"Every answer is about one task, {some(tasks)}. "
+        yield cause + cure("If the tasks are in another column, name it with {task}.")
     if len(tasks) == len(rows):
-        yield (
-            "No task was answered twice. "
-            + cure(
-                "If the ids number the answers, name the column of the tasks with "
-                "{task}; if a row holds several answers, give its {layout}."
-            )
+        yield cure(
+            "No task was answered twice. If the ids number the answers, name the "
+            "tasks' column with {task}; if a row holds several, give its {layout}."
         )
+    advice = cure("If these are texts or ids, name only the classes with {label}.")
     if "question" in rows:
-        sizes = rows.groupby("question", observed=True)["label"].agg(
-            ["size", "nunique"]
-        )
-        if len(free := sizes.index[sizes["nunique"] > (sizes["size"] // 2).clip(20)]):
-            yield (
-                f"Most answers to {some(free)} are given only once. "
-                + cure("If they are free text, name the other questions with {label}.")
-            )
+        labels = rows.groupby("question", observed=True)["label"]
+        if (is_free := labels.nunique() > (labels.size() // 2).clip(20)).any():
+            questions = some(is_free.index[is_free])
+            yield f"Most answers to {questions} are given only once. " + advice
     elif len(classes) > max(20, len(rows) // 2):
         yield (
             f"The {len(rows):,} answers have {len(classes):,} different labels, such "
-            f"as {some(classes[:3])}. "
-            + cure(
-                "If these are texts or ids, name the column of the classes with "
-                "{label}."
-            )
+            f"as {some(classes[:3])}. " + advice
         )
 
 
 def _about_layout(
-    rows: pd.DataFrame,
-    tasks: list[str],
-    workers: list[str],
-    classes: list[str],
-    origin: Origin,
+    rows: pd.DataFrame, names: list[list[str]], origin: Origin
 ) -> Iterator[str]:
+    tasks, workers, classes = names
     layout, columns = origin.request.layout, origin.columns["label"]
+    if layout == "long":
+        return
     if layout == "counts" and LIKE_WORKER.match(columns.lstrip("'")):
-        yield (
-            f"The columns {columns} are named like workers. "
-            + cure("If each worker has a column, give {}.", layout="wide")
-        )
+        cause = f"The columns {columns} are named like workers. "
+        yield cause + cure("If each worker has a column, give {}.", layout="wide")
+    has_workers = _are_like(LIKE_WORKER, workers)
     # Users may be what is labelled, and then counts do not say who voted.
     are_workers = _are_like(LIKE_WORKER, tasks) and workers != [ANONYMOUS]
-    is_swapped = _are_like(_LIKE_TASK, workers) or (
-        are_workers and not _are_like(LIKE_WORKER, workers)
-    )
+    is_swapped = _are_like(_LIKE_TASK, workers) or (are_workers and not has_workers)
     if is_swapped and not _are_like(_LIKE_TASK, tasks):
-        yield (
-            f"The tasks are {some(tasks[:3])} and the workers {some(workers[:3])}. "
-            + cure(
-                "If it is the other way round, give {}.",
-                layout="wide" if layout == "survey" else "survey",
-            )
-        )
-    are_numbers = all(re.fullmatch(r"\d+(\.\d+)?", name) for name in classes)
-    if are_numbers and len(tasks) >= _FEW_ANSWERS and len(classes) > 1:
-        numbers = rows["label"].astype(object).astype(float)
-        sums = numbers.groupby(rows["task"].cat.codes.to_numpy()).sum()
-        is_even = np.allclose(sums, sums.iloc[0], rtol=0.02, atol=0)
-        if is_even and layout != "counts" and not _are_like(LIKE_WORKER, workers):
+        cause = f"The tasks are {some(tasks[:3])} and the workers {some(workers[:3])}. "
+        other = "wide" if layout == "survey" else "survey"
+        yield cause + cure("If it is the other way round, give {}.", layout=other)
+    if layout == "counts" or has_workers or len(tasks) < _FEW_ANSWERS:
+        return
+    if len(classes) > 1 and all(re.fullmatch(r"\d+(\.\d+)?", one) for one in classes):
+        sums = rows["label"].astype(float).groupby(rows["task"].cat.codes.values).sum()
+        if np.allclose(sums, sums.iloc[0], rtol=0.02, atol=0):
             yield (
                 f"The labels of each task add up to {sums.iloc[0]:g}, as if "
                 f"{some(workers)} were classes with their votes. "
@@ -229,12 +288,12 @@ def _are_like(pattern: re.Pattern[str], names: list[str]) -> bool:
 
 
 def _about_spelling(role: str, texts: list[str]) -> Iterator[str]:
-    if groups := look_alikes(texts):
+    if groups := _cells.look_alikes(texts):
         yield (
             f"Some {role}s differ only in letter case or spelling, and were kept "
             f"apart: {some(groups)}. If they are the same, correct the file."
         )
-    if errors := sorted(set(SPREADSHEET_ERRORS).intersection(texts)):
+    if errors := sorted(_FAILED_FORMULAS.intersection(texts)):
         yield (
             f"{some(errors)} counts as a {role}, but looks like a formula that "
             "failed. If it is one, correct the file."
@@ -249,39 +308,28 @@ def _about_classes(classes: list[str], request: Request) -> Iterator[str]:
             + cure("If it is one, give {}; ", missing=(*request.missing, *marks))
             + cure("if it is a class, say so with {}.", missing=(*request.missing, ""))
         )
-    advice = cure(
-        "If they do, read each box as a question of yes or no, with {}.",
-        question="@class",
-    )
     known = set(classes)
-    if packed := list(filter(PACKED.match, classes)):
+    if joined := [label for label in classes if _joins(label, known)]:
         yield (
-            f"The labels {some(packed)} each count as one class, but look like JSON "
-            "of answers that tick several boxes. " + advice
-        )
-    elif joined := [text for text in classes if _joins(text, known)]:
-        yield (
-            f"The labels {some(joined)} each count as one class, but look like "
-            "answers that tick several boxes. " + advice
+            f"The labels {some(joined)} each count as one class, but look like JSON or "
+            "lists, from answers that tick several boxes. " + READ_TICKS
         )
 
 
 def _joins(label: str, classes: set[str]) -> bool:
-    parts = [part.strip() for part in re.split("[|,;]", label)]
+    if "|" in label or _cells.PACKED.match(label):
+        return True
     # A comma may be part of a class, as in "Yes, mostly" and "2,5".
-    are_classes = classes.issuperset(parts) and not re.fullmatch(r"\d+,\d+", label)
-    return len(parts) > 1 and ("|" in label or are_classes)
+    parts = [part.strip() for part in re.split("[,;]", label)]
+    is_decimal = re.fullmatch(r"\d+,\d+", label)
+    return len(parts) > 1 and classes.issuperset(parts) and not is_decimal
 
 
-def _about_files(
-    rows: pd.DataFrame, origins: list[Origin], request: Request
-) -> Iterator[str]:
-    labels = [origin.columns["label"] for origin in origins]
+def _about_files(rows: pd.DataFrame, origins: list[Origin]) -> Iterator[str]:
+    request, labels = origins[0].request, [one.columns["label"] for one in origins]
     questions = {column_key(bare(name)): name for name in labels}
     questions.pop("label", None)  # it may hold the answers to any question
-    is_named = (
-        origins[0].request.layout in ("long", "nested") and not request.allows_ticks
-    )
+    is_named = request.layout in ("long", "nested") and not request.allows_ticks
     if len(questions) > 1 and is_named:
         yield (
             f"The files have their labels under {some(list(questions.values()))}, and "
@@ -299,7 +347,6 @@ def _about_files(
         again = places["task"][places.duplicated(["task", "file"])]
         if len(again) > _MANY_REPEATS * len(places):
             yield (
-                f"The tasks {some(distinct(again))} have several rows, which were "
-                "pooled. "
+                f"The several rows of the tasks {some(distinct(again))} were pooled. "
                 + cure("If other columns tell them apart, list those with {task}.")
             )

@@ -1,123 +1,23 @@
-"""What a user asks for, and how its names are found among the columns of a table."""
+"""Find what a name stands for: a column, several of them, or a path into JSON."""
 
-import codecs
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import pandas as pd
-from pandas.api.types import is_list_like
 
-from .._utils._messages import cure
-from ._cells import as_pattern, column_key, each, reach, to_text, unpacked, values_of
+from .._utils._messages import some
+from ._cells import column_key, each, to_text, unpacked, values_of
 
-LAYOUTS = ("long", "wide", "survey", "counts", "nested")
-FILE = ("@file",)  # as the worker: the name of each file
-BY_COLUMN, BY_CLASS = ("@column",), ("@class",)  # as the question
 INPUT = ("Input.", "INPUT:")
 OUTPUT = ("Answer.", "OUTPUT:")
 HEAD_ROWS = 1_000  # those that show what kind of cells a column has
 
-_NAMES_SHOWN = 30
+_NAMES_SHOWN = 30  # more than `some` shows, since the user must pick one
 
 Names = tuple[str, ...]
-
-
-class Tool(NamedTuple):
-    """The columns of a tool's export. Of several names, the first one there counts."""
-
-    marks: Names = ()  # any of these shows that the export is this tool's
-    task: Names = ()
-    worker: Names = ()
-    label: Names = ()
-    assignment: Names = ()  # the id of one worker's submission
-    status: Names = ()
-    void: Names = ()  # the statuses of answers that do not count
-    question: Names = ()  # tells apart several questions about one task
-    gold: str = "GOLDEN:{}"  # the column of known answers to the question {}
-    own: Names = ()  # other columns that hold no answer
-    joint: str = ""  # what stands between the ticked classes of one answer
-    bare_inputs: bool = False  # uploaded columns may have any name, even "label"
-    omits_unasked: bool = False  # a question that was not shown has no cell
-
-
-ANY_OTHER = Tool()
-
-
-@dataclass(frozen=True)
-class Request:
-    """The arguments of `read_answers`. No names for a role means "find it"."""
-
-    layout: str = "long"
-    task: Names = ()
-    worker: Names = ()
-    label: Names = ()
-    question: Names = ()
-    missing: Names = ()
-    encoding: str = "utf-8"
-    text: Names = ()  # the command's column of texts
-    classes: Names = ()  # those that the command's scale lists
-    boxes: Names = ()  # classes that could be ticked, even if nobody did
-    tool: Tool = ANY_OTHER  # that wrote the file at hand, once it is recognised
-
-    @classmethod
-    def checked(cls, layout: str, encoding: str, **names: Any) -> "Request":
-        """Build from a user's arguments, where `names` are single or in lists."""
-        if layout not in LAYOUTS:
-            raise ValueError(
-                f"There is no layout {layout!r}. Choose among {', '.join(LAYOUTS)}."
-            )
-        try:
-            codecs.lookup(encoding)
-            "".encode(encoding)  # some codecs are not for text
-        except (LookupError, TypeError) as error:
-            raise ValueError(
-                f"There is no encoding {encoding!r}. "
-                + cure("Give a name such as {}.", encoding="cp1252")
-            ) from error
-        given: dict[str, Any] = {
-            role: _as_names(value) for role, value in names.items()
-        }
-        return cls(layout=layout, encoding=encoding, **given)
-
-    @property
-    def names(self) -> list[str]:
-        """The columns that are named, and those in which their paths start."""
-        named = [*self.task, *self.worker, *self.label, *self.question]
-        return [*named, *(name.partition(".")[0] for name in named)]
-
-    @property
-    def allows_ticks(self) -> bool:
-        """Whether an answer may hold several classes."""
-        return self.question in (BY_COLUMN, BY_CLASS)
-
-    @property
-    def question_columns(self) -> Names:
-        """The columns whose values are the questions."""
-        return () if self.allows_ticks else self.question
-
-
-def _as_names(value: Any) -> Names:
-    if value is None:
-        return ()
-    return tuple(dict.fromkeys(map(to_text, value if is_list_like(value) else [value])))
-
-
-class ShapeError(ValueError):
-    """The arguments do not say how to read a table, so its columns are shown."""
-
-
-class NoColumnError(ValueError):
-    """A name is not that of a column."""
-
-    def __init__(self, table: pd.DataFrame, names: list[str]) -> None:
-        super().__init__(
-            f"There is no column {listed(names)}. Its columns are "
-            f"{listed(list(table))}. Check the name, and the file's header."
-        )
-        self.names = names
 
 
 class Field(NamedTuple):
@@ -131,29 +31,24 @@ class Field(NamedTuple):
         """The name by which a user asks for it."""
         return ".".join([self.column, *self.path])
 
-    def inside(self, *path: str) -> "Field":
-        """Go further along keys."""
-        return Field(self.column, self.path + path)
+    def inside(self, key: str) -> "Field":
+        """Go one key further."""
+        return Field(self.column, (*self.path, key))
 
     def cells(self, table: pd.DataFrame) -> pd.Series:
         """Give the value in each row."""
         cells = table[self.column].rename(self.name)
-        return each(cells, lambda cell: reach(cell, self.path)) if self.path else cells
+        return each(cells, lambda cell: _reach(cell, self.path)) if self.path else cells
 
     def sample(self, table: pd.DataFrame) -> list[Any]:
         """Give the values of the first rows whose column is filled, unpacked."""
         cells = table[self.column].dropna()[:HEAD_ROWS].tolist()
-        values = (unpacked(reach(cell, self.path)) for cell in cells)
-        return [
-            v for v in values if v is not None and not (isinstance(v, str) and not v)
-        ]
+        values = (unpacked(_reach(cell, self.path)) for cell in cells)
+        return [value for value in values if value not in (None, "")]
 
     def keys(self, table: pd.DataFrame) -> list[str]:
-        """List the keys of the objects, or of the listed records, in the cells."""
-        values = self.sample(table)
-        items = (one for v in values for one in (v if isinstance(v, list) else [v]))
-        keys = (str(key) for item in items if isinstance(item, dict) for key in item)
-        return list(dict.fromkeys(keys))
+        """List the keys of the objects in the cells, also of those inside lists."""
+        return list(dict.fromkeys(_keys(self.sample(table))))
 
     def separator(self, table: pd.DataFrame) -> str:
         """Give the mark that joins the items in the text of the cells."""
@@ -162,9 +57,50 @@ class Field(NamedTuple):
 
     def holds_several(self, table: pd.DataFrame) -> bool:
         """Tell whether the cells are lists or objects of several values."""
-        return any(
-            isinstance(v, list | dict) and len(v) > 1 for v in self.sample(table)
-        )
+        values = self.sample(table)
+        return any(isinstance(one, list | dict) and len(one) > 1 for one in values)
+
+
+def _reach(cell: Any, path: Names) -> Any:
+    """Follow keys into a cell. A list of records gives a list, with None for a gap."""
+    if not path:
+        return cell
+    value, step, rest = unpacked(cell), path[0], path[1:]
+    if isinstance(value, list):
+        if step.isdecimal():
+            return _reach(value[int(step)], rest) if int(step) < len(value) else None
+        if not rest:
+            with suppress(KeyError, TypeError):  # the usual case, quickly
+                return [item[step] for item in value]
+        return [_reach(item, rest if step == "*" else path) for item in value]
+    if not isinstance(value, dict):
+        return None
+    if step in value:
+        return _reach(value[step], rest)
+    if "*" in step:
+        keys = value if step == "*" else filter(_pattern(step).fullmatch, value)
+        return {key: _reach(value[key], rest) for key in keys}
+    if rest and any(str(key).startswith(f"{step}.") for key in value):
+        return _reach(value, (f"{step}.{rest[0]}", *rest[1:]))
+    # Records may be keyed by worker, as well as listed.
+    are_records = all(isinstance(item, dict) for item in value.values())
+    if are_records and any(step in item for item in value.values()):
+        return {key: _reach(item, path) for key, item in value.items()}
+    return None
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value := unpacked(value), dict):
+        yield from map(str, value)
+    elif isinstance(value, list):
+        yield from (key for item in value for key in _keys(item))
+
+
+def _pattern(name: str) -> re.Pattern[str]:
+    """Compile a name in which ``*`` is any text, and letter case does not matter."""
+    words = (re.split("[ _-]", part) for part in name.split("*"))
+    parts = ("[ _-]".join(map(re.escape, part)) for part in words)
+    return re.compile("(.*)".join(parts), re.IGNORECASE | re.DOTALL)
 
 
 @lru_cache(maxsize=4)
@@ -199,24 +135,59 @@ def find(table: pd.DataFrame, *names: str) -> str | None:
 def require(table: pd.DataFrame, *names: str) -> str:
     """Find a column, or say which ones there are."""
     if (found := find(table, *names)) is None:
-        raise NoColumnError(table, [names[0]])
+        raise no_column(table, names[:1])
     return found
 
 
-def find_field(table: pd.DataFrame, name: str, prefixes: Names = ()) -> Field | None:
-    """Find a column, with or without a prefix, or else a path into one."""
+def no_column(table: pd.DataFrame, names: Sequence[str]) -> ValueError:
+    """Give the error for `names` that are not there, with those that are."""
+    what, there = "Its columns", list(table)
+    for outer in find_fields(table, names[0].rpartition(".")[0], INPUT + OUTPUT):
+        if keys := outer.keys(table):
+            what, there = f"The keys inside {outer.name!r}", keys
+    shown = ", ".join(repr(name[:60]) for name in there[:_NAMES_SHOWN])
+    if len(there) > _NAMES_SHOWN:
+        shown += f" and {len(there) - _NAMES_SHOWN:,} more"
+    return ValueError(
+        f"There is no column {some(names)}. {what} are {shown}. Check the name, and "
+        "the file's header."
+    )
+
+
+def is_pattern(table: pd.DataFrame, name: str) -> bool:
+    """Tell whether `name` stands for several columns."""
+    return "*" in name and not spelled_like(table, name)
+
+
+def find_fields(table: pd.DataFrame, name: str, prefixes: Names) -> dict[Field, str]:
+    """Give the fields that a name stands for, with or without one of the `prefixes`.
+
+    Beside each is the text that ``*`` matched, or else the name.
+    """
     parts = name.split(".")
-    for n_parts in range(len(parts), 0, -1):
-        start = ".".join(parts[:n_parts])
-        if (column := find(table, start, *(p + start for p in prefixes))) is not None:
-            field = Field(column, tuple(parts[n_parts:]))
-            if not field.path or any(map(_is_filled, field.sample(table))):
-                return field
-    if parts[1:] and parts[0] == table.attrs.get("key"):  # that holds the records
-        return find_field(table, ".".join(parts[1:]), prefixes)
-    if parts[1:] and parts[0] in ("data", "fields"):  # a tool's inputs, made flat
-        return find_field(table, ".".join(["Input", *parts[1:]]))
-    return None
+    for n_parts in range(len(parts), 0, -1):  # a column's name may have dots too
+        start, path = ".".join(parts[:n_parts]), tuple(parts[n_parts:])
+        if is_pattern(table, start):
+            if stars := _matching(table, start, prefixes):
+                return {Field(require(table, n), path): stars[n] for n in stars}
+        elif (column := find(table, start, *(p + start for p in prefixes))) is not None:
+            field = Field(column, path)
+            if not path or _is_filled(field.sample(table)):
+                return {field: name if len(field.name) > len(name) else field.name}
+    first, _, rest = name.partition(".")
+    if rest and first == table.attrs.get("key"):  # that holds the records
+        return find_fields(table, rest, prefixes)
+    if rest and first in ("data", "fields"):  # a tool's inputs, made flat
+        return find_fields(table, f"Input.{rest}", ())
+    return {}
+
+
+def _matching(table: pd.DataFrame, name: str, prefixes: Names) -> dict[str, str]:
+    for prefix in (*prefixes, ""):
+        matches = map(_pattern(prefix + name).fullmatch, filter(None, table.columns))
+        if found := {match[0]: "".join(match.groups()) for match in matches if match}:
+            return found
+    return {}
 
 
 def _is_filled(value: Any) -> bool:
@@ -225,56 +196,16 @@ def _is_filled(value: Any) -> bool:
     return value is not None
 
 
-def require_field(table: pd.DataFrame, name: str, prefixes: Names = ()) -> Field:
-    """Find a column or a path, or say which ones there are."""
-    if field := find_field(table, name, prefixes):
-        return field
-    start = name.rpartition(".")[0]
-    outer = find_field(table, start, prefixes) if start else None
-    if outer and (keys := outer.keys(table)):
-        raise ValueError(
-            f"There is no column {name!r}. The keys inside {outer.name!r} are "
-            f"{listed(keys)}. Check the name."
-        )
-    raise NoColumnError(table, [name])
-
-
-def is_pattern(table: pd.DataFrame, name: str) -> bool:
-    """Tell whether `name` stands for several columns."""
-    return "*" in name and not spelled_like(table, name)
-
-
-def matching(table: pd.DataFrame, name: str, prefixes: Names = ()) -> dict[str, Field]:
-    """Give the fields that match a pattern, by the text that ``*`` stands for."""
-    parts = name.split(".")
-    for n_parts in range(len(parts), 0, -1):
-        if "*" not in (start := ".".join(parts[:n_parts])):
-            break
-        for pattern in (as_pattern(prefix + start) for prefix in (*prefixes, "")):
-            matches = filter(None, map(pattern.fullmatch, filter(None, table.columns)))
-            path = tuple(parts[n_parts:])
-            if found := {
-                "".join(match.groups()): Field(require(table, match.string), path)
-                for match in matches
-            }:
-                return found
-    if parts[1:] and parts[0] == table.attrs.get("key"):
-        return matching(table, ".".join(parts[1:]), prefixes)
-    return {}
-
-
-def keyed_fields(
+def require_fields(
     table: pd.DataFrame, names: Iterable[str], prefixes: Names = INPUT + OUTPUT
 ) -> dict[Field, str]:
-    """Give the fields that names and patterns stand for, by name or by their ``*``."""
-    found: dict[Field, str] = {}
+    """Find the fields of all the `names`, each with the class that it would mean."""
+    fields: dict[Field, str] = {}
     for name in names:
-        matches = matching(table, name, prefixes) if is_pattern(table, name) else {}
-        found |= {field: to_text(star) or field.name for star, field in matches.items()}
-        if not matches:
-            field = require_field(table, name, prefixes)
-            found[field] = name if len(field.name) > len(name) else field.name
-    return found
+        if not (found := find_fields(table, name, prefixes)):
+            raise no_column(table, [name])
+        fields |= {field: to_text(text) or field.name for field, text in found.items()}
+    return fields
 
 
 def starting(table: pd.DataFrame, prefixes: Iterable[str]) -> list[str]:
@@ -291,10 +222,3 @@ def bare(name: str) -> str:
 def is_unnamed(name: str) -> bool:
     """Recognise a column with no name, also after pandas has read and saved it."""
     return re.fullmatch(r"(Unnamed: \d+)?", name) is not None
-
-
-def listed(names: list[str]) -> str:
-    """List column names: more than `some` would, since the user must pick one."""
-    shown = ", ".join(repr(name[:60]) for name in names[:_NAMES_SHOWN])
-    n_hidden = len(names) - _NAMES_SHOWN
-    return f"{shown} and {n_hidden:,} more" if n_hidden > 0 else shown

@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from .._utils._messages import cure
-from ._cells import to_text, unpacked, values_of
+from ._cells import to_text, values_of
 from ._columns import Field
-from ._roles import own_columns
-from ._tools import tool_of
+from ._tools import own_columns, tool_of
 
 _SOME = ["...", "..."]
 # Nothing here names a column, so none of it can be taken for a reading that was tried.
@@ -63,14 +62,7 @@ def describe_columns(table: pd.DataFrame, n_lines: int = 12) -> Iterator[str]:
 
 def _leaves(table: pd.DataFrame, field: Field) -> list[Field]:
     """List the paths to the values inside a field, or else the field itself."""
-
-    def keys(value: Any) -> Iterator[str]:
-        if isinstance(value := unpacked(value), dict):
-            yield from map(str, value)
-        elif isinstance(value, list):
-            yield from (key for item in value for key in keys(item))
-
-    inner = list(dict.fromkeys(keys(field.sample(table))))
+    inner = field.keys(table)
     if not 0 < len(inner) <= _MAX_KEYS or len(field.path) == _MAX_DEPTH:
         return [field]
     return [leaf for key in inner for leaf in _leaves(table[:20], field.inside(key))]

@@ -2,58 +2,95 @@
 
 import re
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
 from .._utils._messages import Message, cure, some
 from . import _cells, _tools
 from ._cells import as_integer, as_number, column_key, to_text, unpacked, values_of
 from ._columns import (
-    ANY_OTHER,
-    FILE,
     HEAD_ROWS,
     INPUT,
     OUTPUT,
     Field,
-    NoColumnError,
-    Request,
-    ShapeError,
-    Tool,
+    Names,
     find,
-    find_field,
+    find_fields,
     is_pattern,
     is_unnamed,
-    keyed_fields,
-    matching,
+    require,
+    require_fields,
     spelled_like,
     starting,
 )
-from ._records import is_keyed
-from ._tools import CONTENT, LIKE_ID, LIKE_WORKER, REMARKS, TASK_NAMES, TRUTH
+from ._files import is_keyed
+from ._tools import ANY_OTHER, LIKE_ID, LIKE_WORKER, TASK_NAMES, TRUTH, Tool
 
-# Words that say of a column that it is neither a worker, nor a task, nor a class.
-_SUMMARY = re.compile(
-    r"^(n|sum|count|votes?|label|class)$|^(n|num|number)[ _]?(of|ann|vot|rat|ans|word)"
-    r"|majority|consensus|aggregate|entropy|(^|[\W_])(total|fold|split)($|[\W_])",
-    re.I,
-)
-_REMARK = re.compile(
-    r"adjudicat|final|agree|comment|confidence|explanation|rationale|seconds|duration"
-    r"|expected|resolved|difficulty|(^|[\W_])(batch|key|correct)($|[\W_])"
-    r"|(^|[\W_])(notes?|reason|time|mean|median|average|avg|year|age|gender|length)"
-    r"($|[\W_])",
-    re.I,
-)
+LAYOUTS = ("long", "wide", "survey", "counts", "nested")
+FILE = ("@file",)  # as the worker: the name of each file
+BY_COLUMN, BY_CLASS = ("@column",), ("@class",)  # as the question
+FEW_ROWS = 8  # fewer may fit any rule by chance
+
 _LISTS_OF_LABELS = re.compile(
     r"(^|[\W_])(label|annotation|answer|vote|rating|judge?ment|response|score)s$", re.I
 )
 _WORKER_IDS = re.compile(rf"_?({LIKE_WORKER.pattern})s?[\W_]*(id|name)?s?", re.I)
-_OTHER_ROLES = set(map(column_key, (*TASK_NAMES, *CONTENT, *REMARKS, "id")))
 _MAX_DEPTH = 6
-_FEW_ROWS = 8  # fewer may fit any rule by chance
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `read_answers`. No names for a role means "find it"."""
+
+    layout: str = "long"
+    task: Names = ()
+    worker: Names = ()
+    label: Names = ()
+    question: Names = ()
+    missing: Names = ()
+    encoding: str = "utf-8"
+    text: Names = ()  # the command's column of texts
+    classes: Names = ()  # those that the command's scale lists
+    boxes: Names = ()  # classes that could be ticked, even if nobody did
+    tool: Tool = ANY_OTHER  # that wrote the file at hand, once it is recognised
+
+    @classmethod
+    def checked(cls, layout: str, encoding: str, **names: Any) -> "Request":
+        """Build from a user's arguments, where `names` are single or in lists."""
+        if layout not in LAYOUTS:
+            raise ValueError(
+                f"There is no layout {layout!r}. Choose among {', '.join(LAYOUTS)}."
+            )
+        try:
+            "".encode(encoding)
+        except (LookupError, TypeError) as error:
+            raise ValueError(
+                f"There is no encoding {encoding!r}. "
+                + cure("Give a name such as {}.", encoding="cp1252")
+            ) from error
+        for role, value in names.items():
+            listed = value if is_list_like(value) else [] if value is None else [value]
+            names[role] = tuple(dict.fromkeys(map(to_text, listed)))
+        return cls(layout=layout, encoding=encoding, **names)
+
+    @property
+    def allows_ticks(self) -> bool:
+        """Whether an answer may hold several classes."""
+        return self.question in (BY_COLUMN, BY_CLASS)
+
+    @property
+    def question_columns(self) -> Names:
+        """The columns whose values are the questions."""
+        return () if self.allows_ticks else self.question
+
+
+class ShapeError(ValueError):
+    """The arguments do not say how to read a table, so its columns are shown."""
 
 
 def recognised(table: pd.DataFrame, request: Request) -> Request:
@@ -63,20 +100,18 @@ def recognised(table: pd.DataFrame, request: Request) -> Request:
         return replace(request, layout="long")  # pairs of columns, in either
     if request.layout not in ("long", "nested") or request.worker or request.label:
         return request
-    if request.tool is not ANY_OTHER or worker_columns(table, ANY_OTHER):
+    if request.tool is not ANY_OTHER or _worker_columns(table, ANY_OTHER):
         return request
-    if len(signed := _signed_records(table)) == 1:
-        keys = _record_keys(table, signed[0])
-        names = [signed[0].name, *(f"{key}s" for key in keys)]
+    if len(records := _records_with_workers(table)) == 1:
+        keys = _record_keys(table, records[0])
+        names = [records[0].name, *(f"{key}s" for key in keys)]
         has_tasks = {*map(column_key, keys)} & {*map(column_key, TASK_NAMES)}
         if any(map(_LISTS_OF_LABELS.search, names)) and not has_tasks:
             return replace(request, layout="nested")
     if is_keyed(table) and not (request.task or table.attrs.get("by_column")):
-        is_one_cell = (
-            list(table) == ["label"] and not signed and Field("label").keys(table)
-        )
-        if is_one_cell or not _lists_of_labels(table):  # {task: {worker: label}}
-            return replace(request, layout="wide")
+        is_one_cell = list(table) == ["label"] and Field("label").keys(table)
+        if (is_one_cell and not records) or not _lists_of_labels(table):
+            return replace(request, layout="wide")  # {task: {worker: label}}
     return request
 
 
@@ -87,61 +122,50 @@ def long_fields(
 
     Several fields for the label are boxes, each with its class.
     """
-    gaps: dict[str, list[str]] = {}
-    absent: list[str] = []
-
-    def fields(role: str, candidates: list[str]) -> dict[Field, str]:
-        names = getattr(request, role) or candidates
-        if names is candidates and len(names) != 1:
-            gaps[role] = candidates
-            return {}
-        if role == "label" and len(names) == 1 and not is_pattern(table, names[0]):
-            options = [f"{names[0]}.*"]  # the radio buttons of a question
-            if not find_field(table, names[0], OUTPUT) and matching(
-                table, options[0], OUTPUT
-            ):
-                names = options
-        try:
-            return keyed_fields(
-                table, names, OUTPUT if role == "label" else INPUT + OUTPUT
-            )
-        except NoColumnError as error:
-            absent.extend(error.names)
-            return {}
-
-    tool, tasks = request.tool, task_columns(table, request.tool)
+    tool = request.tool
+    task = request.task or _task_columns(table, tool)
+    worker = request.worker or _worker_columns(table, tool)
+    unsure = {"task": task, "worker": worker}
     # In one worker's file a row is a task, so that its number or its id will do.
     has_ids = is_keyed(table) or find(table, "id") or table.shape[1] == 1
-    is_own_file = request.worker == FILE and has_ids and not tasks
-    if not request.task and (is_item or is_own_file):
-        task = list(map(Field, _id_columns(table, tool)))
-    else:
-        task = list(fields("task", tasks))
-    worker = (
-        []
-        if request.worker == FILE
-        else [*fields("worker", worker_columns(table, tool))]
-    )
-    taken = [field.name for field in task + worker]
-    labels = fields("label", [] if request.label else label_columns(table, tool, taken))
+    if not request.task and (is_item or (worker == FILE and has_ids and not task)):
+        task = _id_columns(table, tool)
+        del unsure["task"]
+    found = {n: find_fields(table, n, INPUT + OUTPUT) for n in (*task, *worker)}
+    taken = [field.name for fields in found.values() for field in fields]
+    label = unsure["label"] = request.label or _label_columns(table, tool, taken)
+    gaps = {r: n for r, n in unsure.items() if len(n) != 1 and not getattr(request, r)}
     if gaps:
+        absent = [n for n in found if not found[n] and n != "@file"]
+        absent += [name for name in request.label if not answer_fields(table, name)]
         unknown = f"There is no column {some(absent)}. " if absent else ""
         raise ShapeError(unknown + _describe_gaps(table, tool, gaps))
-    if absent:
-        raise NoColumnError(table, absent)
+
+    tasks = list(require_fields(table, task))
+    workers = [] if worker == FILE else list(require_fields(table, worker))
+    labels = answer_fields(table, label[0]) if len(label) == 1 else {}
+    labels = labels or require_fields(table, label, OUTPUT)
     boxes = {field: name for field, name in labels.items() if field.name not in taken}
-    if not boxes or set(task) & set(worker):
+    if not boxes or set(tasks) & set(workers):
         raise ShapeError(
             "The task, the worker and the label need a column each, but they would "
             f"be {some([*taken, *labels.values()])}."
         )
-    return task, worker, boxes
+    return tasks, workers, boxes
 
 
-def _describe_gaps(table: pd.DataFrame, tool: Tool, gaps: dict[str, list[str]]) -> str:
+def answer_fields(table: pd.DataFrame, name: str) -> dict[Field, str]:
+    """Give the field of a question, or else those of its radio buttons."""
+    for one in (name, f"{name}.*"):
+        if find_fields(table, one, OUTPUT):
+            return require_fields(table, [one], OUTPUT)
+    return {}
+
+
+def _describe_gaps(table: pd.DataFrame, tool: Tool, gaps: dict[str, Any]) -> str:
     """Say of each role that no column, or that several, could have it."""
     labels = gaps.get("label", [])
-    if labels and len(gaps) > 1 and not is_export(table, tool):
+    if labels and len(gaps) > 1 and not _is_export(table, tool):
         gaps["label"] = labels = []  # any column could be
     absent = ", nor like the ".join(role for role in gaps if not gaps[role])
     said = [f"There is no column that looks like the {absent}."] if absent else []
@@ -157,26 +181,25 @@ def _describe_gaps(table: pd.DataFrame, tool: Tool, gaps: dict[str, list[str]]) 
         said.append(
             cure("If a row has several items, pair them with * in {task} and {label}.")
         )
-    if is_export(table, tool) and not all(are_items):
+    if _is_export(table, tool) and not all(are_items):
         said.append(cure("To read them all as questions, give {}.", question="@column"))
     return Message.of(said, " ")
 
 
-def is_export(table: pd.DataFrame, tool: Tool) -> bool:
+def _is_export(table: pd.DataFrame, tool: Tool) -> bool:
     """Tell whether a tool has set the questions apart from the other columns."""
     return tool is not ANY_OTHER or bool(starting(table, OUTPUT))
 
 
-def worker_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
+def _worker_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
     """List the columns whose name says that they have the worker of a row."""
     if sure := find(table, *tool.worker, *_tools.WORKER):
         return [sure]
-    return next(
-        filter(None, (spelled_like(table, *one) for one in _tools.OTHER_WORKERS)), []
-    )
+    ranks = (spelled_like(table, *names) for names in _tools.OTHER_WORKERS)
+    return next(filter(None, ranks), [])
 
 
-def task_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
+def _task_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
     """List the columns whose name says that they have the task of an answer."""
     if own := find(table, *tool.task):  # elsewhere, "id" may well number the answers
         if tool is _tools.LABEL_STUDIO and _are_uploaded_ids(table):
@@ -196,25 +219,20 @@ def _are_uploaded_ids(table: pd.DataFrame) -> bool:
     return table["Input.id"].map(str).nunique() == table["id"].nunique()
 
 
-def label_columns(table: pd.DataFrame, tool: Tool, taken: Collection[str]) -> list[str]:
+def _label_columns(table: pd.DataFrame, tool: Tool, taken: list[str]) -> list[str]:
     """List the questions that a row may answer."""
     if list(table) == [""]:  # a plain list
         return [""]
     if own := find(table, *tool.label):
         return [own]
     own_names = (*tool.own, *tool.status, *tool.question, *tool.worker, *tool.task)
-    named = spelled_like(table, *own_names, *_tools.KNOWN, *CONTENT, *REMARKS)
-    claimed = {*taken, *named, *starting(table, (*INPUT, "GOLDEN:", "_"))}
+    known = (*own_names, *_tools.KNOWN, *_tools.CONTENT, *_tools.REMARKS)
+    claimed = {*taken, *spelled_like(table, *known)}
+    claimed.update(starting(table, (*INPUT, "GOLDEN:", "_")))
     others = [
-        name
-        for name in table
-        if name not in claimed and not is_unnamed(name) and not TRUTH.search(name)
+        n for n in table if not (n in claimed or is_unnamed(n) or TRUTH.search(n))
     ]
-    # MTurk's Answer.tree.oak is one option of the question Answer.tree.
-    prefixed = [
-        name.rpartition(".")[0] if is_radio_button(table, name) else name
-        for name in starting(table, OUTPUT)
-    ]
+    prefixed = [radio_question(table, n) or n for n in starting(table, OUTPUT)]
     # Appen gives each question a twin column, for the answers to test questions.
     twinned = [name for name in others if spelled_like(table, f"{name}_gold")]
     candidates = list(dict.fromkeys(prefixed)) or twinned or others
@@ -225,205 +243,153 @@ def label_columns(table: pd.DataFrame, tool: Tool, taken: Collection[str]) -> li
     return candidates
 
 
-def is_radio_button(table: pd.DataFrame, name: str) -> bool:
-    """Recognise the column that MTurk writes for each option of a question."""
-    if name.count(".") < 2 or not column_key(name).startswith("answer."):
-        return False
+def radio_question(table: pd.DataFrame, name: str) -> str | None:
+    """Give ``Answer.tree`` if ``Answer.tree.oak`` is one of MTurk's radio buttons."""
+    question, _, option = name.rpartition(".")
+    if name not in table or option == "on" or not re.match(r"(?i)answer\.", question):
+        return None
     values = {to_text(cell).lower() for cell in Field(name).sample(table)}
-    return bool(values) and values <= {"true", "false"} and not name.endswith(".on")
+    return question if values and values <= {"true", "false"} else None
+
+
+def question_names(table: pd.DataFrame, request: Request) -> list[str]:
+    """List the questions that `label` names, or else all those of a tool."""
+    tool, ids = request.tool, [n for n in request.task + request.worker if n != "@file"]
+    if request.label and any(is_pattern(table, name) for name in ids):
+        return list(request.label)  # each is a pattern, which pairs columns
+    taken = [field.name for field in require_fields(table, [*ids, *request.text])]
+    taken += [] if request.worker else _worker_columns(table, tool)
+    taken += [] if request.task else _task_columns(table, tool)
+    names = []
+    for name in request.label:
+        fields = find_fields(table, name, OUTPUT) if is_pattern(table, name) else {}
+        names += [field.name for field in fields if field.name not in taken] or [name]
+    if not names and _is_export(table, tool):
+        names = _label_columns(table, tool, taken)
+    if not names:
+        raise ShapeError(cure("Name the columns of the questions with {label}."))
+    return list(dict.fromkeys(names))
 
 
 def spread_fields(
     table: pd.DataFrame, request: Request, role: str
 ) -> tuple[list[Field], dict[Field, str]]:
     """Find the `role` of each row, and the columns of answers with their names."""
-    named = keyed_fields(table, request.label, OUTPUT)
-    ids = row_ids(table, request, role, [] if request.label == ("*",) else named)
-    taken = {*ids, *keyed_fields(table, request.text + request.question_columns)}
+    named = require_fields(table, request.label, OUTPUT)
+    ids = _row_ids(table, request, role, [] if request.label == ("*",) else named)
+    taken = {*ids, *require_fields(table, request.text + request.question_columns)}
     if not request.label:
-        skipped = {*own_columns(table, request.tool)}
+        skipped = set(_tools.own_columns(table, request.tool))
         skipped.update(filter(is_unnamed, table.columns[:1] if ids else []))
         columns = [n for n in starting(table, OUTPUT) or table if n not in skipped]
-        named = {Field(find(table, name) or name): name for name in columns}
+        named = {Field(require(table, name)): name for name in columns}
     if not (fields := [field for field in named if field not in taken]):
         raise ShapeError("There is no column of answers beside the ids.")
     return ids, {f: named[f] if request.layout == "counts" else f.name for f in fields}
 
 
-def row_ids(
+def _row_ids(
     table: pd.DataFrame, request: Request, role: str, answers: Collection[Field]
 ) -> list[Field]:
     """Give the fields that name each row; none, if its key or its number serves."""
     if names := getattr(request, role):
-        return [] if names == FILE else list(keyed_fields(table, names))
+        return [] if names == FILE else list(require_fields(table, names))
     taken = {field.column for field in answers}
     if role == "worker":
         like = re.compile(rf"{_WORKER_IDS.pattern}|name|id|e-?mail.*", re.I)
-        alike = [name for name in table if like.fullmatch(name)]
-        found = worker_columns(table, request.tool) or _unique(table, alike, taken)
+        alike = [name for name in table if like.fullmatch(name) and name not in taken]
+        found = _worker_columns(table, request.tool) or _first_unique(table, alike)
     else:
         found = _id_columns(table, request.tool, taken)
     if len(found) > 1:
         raise ShapeError(_describe_gaps(table, request.tool, {role: found}))
     if not (found or is_keyed(table)):
-        found = _first_column_of_ids(table, request, taken)
+        found = _leading_ids(table, request, taken)
     return list(map(Field, found))
 
 
-def _id_columns(
-    table: pd.DataFrame, tool: Tool, taken: Collection[str] = ()
-) -> list[str]:
+def _id_columns(table: pd.DataFrame, tool: Tool, taken: Collection = ()) -> list[str]:
     """List the column, if any, that is named as the id of a row that is a task."""
     known = spelled_like(table, *tool.task, *TASK_NAMES, "id")
-    known = [name for name in known if name not in taken]
     alike = [n for n in table if LIKE_ID.search(n) and not LIKE_WORKER.search(n)]
-    return _unique(table, known + alike, taken) or (
-        [] if is_keyed(table) else known[:1]
-    )
+    unique = _first_unique(table, [name for name in known + alike if name not in taken])
+    if unique or is_keyed(table):
+        return unique
+    return [name for name in known if name not in taken][:1]
 
 
-def _first_column_of_ids(
-    table: pd.DataFrame, request: Request, taken: Collection[str]
-) -> list[str]:
+def _leading_ids(table: pd.DataFrame, request: Request, taken: set[str]) -> list[str]:
     """List a leading column that differs in every row, and holds no answers."""
     unnamed = list(filter(is_unnamed, table.columns[:1]))  # pandas' row numbers
-    skipped = {*unnamed, *own_columns(table, request.tool)}
+    skipped = {*unnamed, *_tools.own_columns(table, request.tool)}
     named = [name for name in table if name not in skipped]
-    leading = [
-        n for n in named[:1] if request.layout == "survey" or not LIKE_WORKER.search(n)
-    ]
-    for name in _unique(table, leading + spelled_like(table, *CONTENT), taken):
+    is_survey = request.layout == "survey"
+    names = [name for name in named[:1] if is_survey or not LIKE_WORKER.search(name)]
+    names += spelled_like(table, *_tools.CONTENT)
+    for name in _first_unique(table, [name for name in names if name not in taken]):
         texts = _texts(table, name)
+        numbers = np.array(list(map(as_number, texts)), dtype=float)
         if taken:  # beside named columns, a text is no id
             are_ids = not any(re.search(r"\s|^[\[{]", text) for text in texts)
         elif request.layout == "counts":
-            are_ids = None in map(as_number, texts)
+            are_ids = np.isnan(numbers).any()
         else:
             others = {*chain(*(_texts(table, n) for n in named[:100] if n != name))}
             is_apart = {*map(as_integer, texts)}.isdisjoint(map(as_integer, others))
-            numbers = np.array([*map(as_number, texts)], dtype=float)
             # The first few of the ids 1, 2, 3... are also ratings.
-            counts_up = len(texts) >= _FEW_ROWS and all(np.diff(numbers) > 0)
-            are_ids = (
-                (is_apart or counts_up) and len(named) > 2 and not any(numbers % 1 > 0)
-            )
+            counts_up = len(texts) >= FEW_ROWS and all(np.diff(numbers) > 0)
+            may_be_ids = len(named) > 2 and not any(numbers % 1 > 0)
+            are_ids = may_be_ids and (is_apart or counts_up)
         if are_ids:
             return [name]
-    return _unique(table, unnamed, taken)
+    return _first_unique(table, [name for name in unnamed if name not in taken])
 
 
-def _unique(table: pd.DataFrame, names: list[str], taken: Collection[str]) -> list[str]:
+def _first_unique(table: pd.DataFrame, names: list[str]) -> list[str]:
     """List the first of the `names` that has a value of its own in nearly every row."""
     for name in names:
-        texts = [] if name in taken else _texts(table, name)
-        if len({*texts}) > 0.9 * len(texts) and 3 * len(texts) >= len(
-            table[:HEAD_ROWS]
-        ):
+        texts = _texts(table, name)
+        is_filled = 3 * len(texts) >= min(len(table), HEAD_ROWS)
+        if is_filled and len(set(texts)) > 0.9 * len(texts):
             return [name]
     return []
 
 
 def _texts(table: pd.DataFrame, name: str) -> list[str]:
-    find(table, name)  # which refuses a name that two columns have
-    return list(filter(None, map(to_text, Field(name).sample(table[:HEAD_ROWS]))))
+    cells = Field(require(table, name)).sample(table[:HEAD_ROWS])
+    return list(filter(None, map(to_text, cells)))
 
 
-def own_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
-    """List the columns that a tool, or a form, adds to every export."""
-    own = (*tool.own, *tool.status, *tool.marks, *tool.assignment, "timestamp")
-    return spelled_like(table, *own)
+def nested_fields(
+    table: pd.DataFrame, request: Request
+) -> tuple[list[Field], list[Field], Field]:
+    """Find the task, the workers if they are given, and the cell with the labels."""
+    label = _nested_label(table, request)
+    workers = [] if request.worker == FILE else _nested_workers(table, label, request)
+    tasks = _row_ids(table, request, "task", [label, *workers])
+    if lists_ids(table, tasks) and not (workers or request.worker):  # a row per worker
+        workers = list(map(Field, _worker_columns(table, request.tool)))
+    return tasks, workers, label
 
 
-def require_alike(cells: pd.DataFrame, layout: str) -> None:
-    """Ask for the columns, unless those of the `key` and `value` cells are alike."""
-    names = cells["key"].unique().tolist()
-    odd = [name for name in names if _is_named_apart(name, layout)]
-    if layout == "counts":
-        odd = odd or _unlike_votes(cells)
-    elif not odd and len({re.sub(r"\d+", "*", name) for name in names}) > 1:
-        odd = _outside_series(names, layout) or _with_own_values(cells, layout)
-    if odd:
-        what = {"wide": "workers", "survey": "tasks", "counts": "classes"}[layout]
-        raise ShapeError(
-            f"The columns are not plainly alike: see {some(odd)}. Name those of the "
-            f"{what} " + cure("with {label}, as a list or as a pattern with *.")
-        )
+def lists_ids(table: pd.DataFrame, fields: list[Field]) -> bool:
+    """Tell whether `fields` is one field, which has several ids in a cell."""
+    return len(fields) == 1 and fields[0].holds_several(table)
 
 
-def _outside_series(names: list[str], layout: str) -> list[str]:
-    """List the columns that are not named as most of the others are."""
-    series = {name: re.sub(r"\d+", "*", name) for name in names}
-    # Workers' own ids may or may not hold a digit, and form no series.
-    is_numbered = 2 * len({*series.values()}) <= len(names) + 2 or layout == "survey"
-    unnumbered = [name for name in names if series[name] == name and is_numbered]
-    no_workers = [name for name in names if not LIKE_WORKER.search(name)]
-    for few in (unnumbered, no_workers):
-        if 0 < 2 * len(few) < len(names):
-            return few
-    if 2 * len({*series.values()}) > len(names):
-        return []
-    return [n for n in names if series[n] != series[names[0]]]  # worker_1, label_1
-
-
-def _with_own_values(cells: pd.DataFrame, layout: str) -> list[str]:
-    spelled = _cells.respelled(cells["value"], _cells.plain_spelling)
-    pairs = cells.assign(value=spelled.array).astype(object)
-    is_own = pairs.groupby("value")["key"].transform("nunique") == 1
-    own = pairs[is_own.to_numpy()].groupby("key")["value"].agg(["size", "nunique"])
-    is_apart = 2 * own["size"] > pairs["key"].value_counts()[own.index]
-    # All the workers may give a task a class that no other task has.
-    is_varied = own["nunique"] > 1 if layout == "survey" else own["size"] > 2
-    return own.index[is_apart & is_varied].tolist()
-
-
-def _is_named_apart(name: str, layout: str) -> bool:
-    if layout == "counts":  # a class may have nearly any name
-        return bool(is_unnamed(name) or TRUTH.search(name) or _SUMMARY.search(name))
-    if layout == "survey" and (name.count(" ") > 1 or re.search(r"[?.\d]", name)):
-        return is_unnamed(name)  # the wording of a question may hold any word
-    signs = (TRUTH, _SUMMARY, _REMARK)
-    return (
-        is_unnamed(name)
-        or column_key(name) in _OTHER_ROLES
-        or any(sign.search(name) for sign in signs)
-    )
-
-
-def _unlike_votes(cells: pd.DataFrame) -> list[str]:
-    numbers = cells["value"].astype(object).map(as_number).astype(float)
-    keys = cells["key"].astype(object)
-    is_wrong = (~((numbers >= 0) & (numbers % 1 == 0))).groupby(keys.to_numpy()).mean()
-    if is_wrong.any():  # a stray cell is reported with its row
-        return is_wrong.index[is_wrong > 0.5].tolist() if len(numbers) > 2 else []
-    by_key = numbers.groupby([cells.index, keys.to_numpy()]).sum()
-    votes = by_key.unstack(fill_value=0).iloc[:-1]  # the last row may hold totals
-    totals = votes.sum(axis=1)
-    if votes.shape[1] < 3 or totals.nunique() < 2:
-        return []
-    rest = votes.rsub(totals, axis=0)
-    spoils_totals = (rest.nunique() == 1) & ((votes.nunique() > 1).sum() > 1)
-    is_id = votes.apply(lambda column: (column.diff()[1:] > 0).all())
-    dwarfs = (votes.min() > 100 * rest.max()) & (rest.min() > 0)
-    is_named = (votes.min() > 0) & np.array([bool(_REMARK.search(n)) for n in votes])
-    is_odd = dwarfs | is_named | ((spoils_totals | is_id) & (len(votes) >= _FEW_ROWS))
-    return votes.columns[is_odd].tolist()
-
-
-def nested_label(table: pd.DataFrame, request: Request) -> Field:
+def _nested_label(table: pd.DataFrame, request: Request) -> Field:
     """Find the cell with a task's answers, and the labels inside its records."""
-    fields = [*keyed_fields(table, request.label, OUTPUT)] or _lists_of_labels(table)
-    if len(fields) != 1:
+    fields = [*require_fields(table, request.label, OUTPUT)] or _lists_of_labels(table)
+    if len(fields) != 1 or len(request.worker) > 1:
+        role = "label" if len(fields) != 1 else "worker"
         raise ShapeError(
-            cure("Name the one cell that has a row's answers with {label}.")
+            cure(f"Name the one cell that has a row's {role}s with {{{role}}}.")
         )
     [field] = fields
     while len(field.path) < _MAX_DEPTH and (keys := _record_keys(table, field)):
-        others = [
-            key
-            for key in keys
-            if not (LIKE_WORKER.search(key) or LIKE_ID.search(key) or key in REMARKS)
-        ]
-        candidates = [key for key in keys if column_key(key) == "label"] or others
+        others = [k for k in keys if not (LIKE_WORKER.search(k) or LIKE_ID.search(k))]
+        candidates = [key for key in keys if column_key(key) == "label"]
+        candidates = candidates or [key for key in others if key not in _tools.REMARKS]
         if len(candidates) != 1:
             raise ShapeError(
                 f"The records under {field.name!r} have the keys {some(keys)}. "
@@ -433,32 +399,24 @@ def nested_label(table: pd.DataFrame, request: Request) -> Field:
     return field
 
 
-def nested_workers(table: pd.DataFrame, label: Field, request: Request) -> list[Field]:
+def _nested_workers(table: pd.DataFrame, label: Field, request: Request) -> list[Field]:
     """Give the field with the workers beside the labels, if there is one."""
     outer = [Field(label.column, label.path[:n]) for n in range(len(label.path))][::-1]
-    if request.worker == FILE:
-        return []
-    if len(request.worker) > 1:
-        raise ShapeError(
-            cure("Name the one cell that has a row's workers with {worker}.")
-        )
-    for name in request.worker:
+    for name in request.worker:  # it may be a key of the labels' own records
         names = (name, *(f"{field.name}.{name}" for field in outer))
-        found = [*filter(None, (find_field(table, one, INPUT) for one in names))]
-        return found[:1] or list(keyed_fields(table, request.worker))
+        found = [field for one in names for field in find_fields(table, one, INPUT)]
+        return found[:1] or list(require_fields(table, request.worker))
     separator = label.separator(table)
 
-    def most(field: Field) -> int:
+    def most_items(field: Field) -> int:
         cells = (_cells.items_of(cell, separator) for cell in field.sample(table))
         return max(map(len, cells), default=0)
 
     def has_workers(field: Field) -> bool:
         is_named = _WORKER_IDS.fullmatch((field.column, *field.path)[-1])
-        return (
-            bool(is_named)
-            and field not in (label, *outer)
-            and most(field) > (most(label) > 1)
-        )
+        if not is_named or field in (label, *outer):
+            return False
+        return most_items(field) >= (2 if most_items(label) > 1 else 1)
 
     near = [f.inside(k) for f in outer for k in _record_keys(table, f) or f.keys(table)]
     found = [*filter(has_workers, near)] or [*filter(has_workers, map(Field, table))]
@@ -479,7 +437,7 @@ def _record_keys(table: pd.DataFrame, field: Field) -> list[str]:
     return list(dict.fromkeys(str(key) for item in items for key in item))
 
 
-def _signed_records(table: pd.DataFrame) -> list[Field]:
+def _records_with_workers(table: pd.DataFrame) -> list[Field]:
     """List the columns whose cells hold records that each name a worker."""
     fields = (Field(name) for name in table.columns.drop_duplicates(keep=False)[:100])
     head = table[:100]
@@ -489,6 +447,6 @@ def _signed_records(table: pd.DataFrame) -> list[Field]:
 def _lists_of_labels(table: pd.DataFrame) -> list[Field]:
     """List the columns whose name or records say that they hold a task's answers."""
     named = [Field(name) for name in table if _LISTS_OF_LABELS.search(name)]
-    fields = dict.fromkeys([*_signed_records(table), *named])
+    fields = dict.fromkeys([*_records_with_workers(table), *named])
     found = [field for field in fields if not TRUTH.search(field.name)]
     return found or [Field(name) for name in spelled_like(table, "label")]

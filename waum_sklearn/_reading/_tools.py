@@ -2,15 +2,36 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from itertools import chain
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from .._utils._messages import cure, some, warn
 from ._cells import each, objects, to_text, unpacked
-from ._columns import ANY_OTHER, Field, Names, Request, Tool, find, spelled_like
-from ._records import Record, table_of_records
+from ._columns import Field, Names, find, spelled_like
+from ._files import Record, table_of_records
 
+
+class Tool(NamedTuple):
+    """The columns of a tool's export. Of several names, the first one there counts."""
+
+    marks: Names = ()  # any of these shows that the export is this tool's
+    task: Names = ()
+    worker: Names = ()
+    label: Names = ()
+    assignment: Names = ()  # the id of one worker's submission
+    status: Names = ()
+    void: Names = ()  # the statuses of answers that do not count
+    question: Names = ()  # tells apart several questions about one task
+    gold: str = "GOLDEN:{}"  # the column of known answers to the question {}
+    own: Names = ()  # other columns that hold no answer
+    separator: str = ""  # between the ticked classes of one answer
+    bare_inputs: bool = False  # uploaded columns may have any name, even "label"
+    omits_unasked: bool = False  # a question that was not shown has no cell
+
+
+ANY_OTHER = Tool()
 LABEL_STUDIO = Tool(
     marks=("annotation_id", "lead_time"),
     task=("id",),
@@ -25,7 +46,7 @@ MTURK = Tool(
     marks=("HITId", "AssignmentId", "AssignmentStatus"),
     status=("AssignmentStatus",),
     void=("rejected",),
-    joint="|",
+    separator="|",
 )
 TOLOKA = Tool(
     marks=tuple(
@@ -42,7 +63,7 @@ APPEN = Tool(
     status=("_tainted",),
     void=("true",),
     gold="{}_gold",
-    joint="\n",
+    separator="\n",
     bare_inputs=True,
 )
 PRODIGY = Tool(
@@ -113,7 +134,6 @@ OTHER_WORKERS = (
     ),
 )
 TASK_NAMES = (*TASK, *OTHER_TASKS[0], *OTHER_TASKS[1])
-WORKER_NAMES = (*WORKER, *OTHER_WORKERS[0], *OTHER_WORKERS[1])
 CONTENT = ("text", "image", "audio", "video", "html", "url")
 # What a worker was shown, by which two tasks with one id can be told apart.
 SHOWN = (
@@ -125,7 +145,7 @@ REMARKS = (
     *("comment", "notes", "agreement"),
 )
 KNOWN = (
-    *(*TASK_NAMES, *WORKER_NAMES, *ASSIGNMENT, "label", "id"),
+    *chain(TASK_NAMES, WORKER, *OTHER_WORKERS, ASSIGNMENT, ("label", "id")),
     *(name for tool in (*_TOOLS, QUALTRICS) for name in tool.marks),
 )
 
@@ -140,9 +160,7 @@ LIKE_WORKER = re.compile(
 LIKE_ID = re.compile(
     r"(?i:(^|[\W_])(u?id|guid|idx|index|key|no|number)s?)$|[a-z]I[Dd]$"
 )
-UPLOAD = re.compile(r"^(.*/)?upload/(\d+/)?[0-9a-f]{8}-")  # Label Studio's prefix
-
-_QUESTION_ROW = re.compile(r'{"ImportId"|Response ID\s*$')
+_UPLOAD = re.compile(r"^(.*/)?upload/(\d+/)?[0-9a-f]{8}-")
 
 
 def tool_of(table: pd.DataFrame, layout: str) -> Tool:
@@ -158,20 +176,26 @@ def tool_of(table: pd.DataFrame, layout: str) -> Tool:
     return tool
 
 
-def flattened(table: pd.DataFrame, request: Request) -> pd.DataFrame:
+def own_columns(table: pd.DataFrame, tool: Tool) -> list[str]:
+    """List the columns that a tool, or a form, adds to every export."""
+    own = (*tool.own, *tool.status, *tool.marks, *tool.assignment, "timestamp")
+    return spelled_like(table, *own)
+
+
+def flattened(table: pd.DataFrame, layout: str, named: list[str]) -> pd.DataFrame:
     """Give a tool's export a row per submission and a column per question."""
-    flat = None
-    if request.layout == "long" and is_label_studio(table):
-        flat = _label_studio(table)
-    elif request.layout == "long" and (questions := _argilla_questions(table)):
+    if layout == "long" and is_label_studio(table):
+        rows = [row for record in _records(table) for row in _label_studio(record)]
+        flat = table_of_records(rows or [{"id": None}])
+    elif layout == "long" and (questions := _argilla_questions(table)):
         flat = table_of_records(list(_argilla(table, questions)))
-    elif "annotations" in table and tool_of(table, request.layout) is ZOONIVERSE:
-        flat = _zooniverse(table, request)
+    elif "annotations" in table and tool_of(table, layout) is ZOONIVERSE:
+        flat = _zooniverse(table, named)
     elif column := find(table, "Answer.taskAnswers"):
-        flat = _mturk_form(table, column, request)
+        flat = _mturk_form(table, column, named)
     elif spelled_like(table, "ResponseId", "StartDate"):
         flat = _qualtrics(table)
-    if flat is None:
+    else:
         return table
     flat.attrs = table.attrs
     return flat
@@ -196,12 +220,12 @@ def is_label_studio(table: pd.DataFrame) -> bool:
     return len(table) > 0 and all(map(is_known, _records(table[:100])))
 
 
-def _label_studio(table: pd.DataFrame) -> pd.DataFrame:
-    rows = [row for record in _records(table) for row in _annotations(record)]
-    return table_of_records(rows or [{"id": None}])
+def without_upload(path: str) -> str:
+    """Drop the prefix that an install of Label Studio adds to a file's name."""
+    return _UPLOAD.sub("", path) if "upload/" in path else path
 
 
-def _annotations(record: Record) -> Iterator[Record]:
+def _label_studio(record: Record) -> Iterator[Record]:
     try:
         is_task = "annotations" in record
         task = record if is_task else record["task"]
@@ -280,11 +304,8 @@ def _argilla(table: pd.DataFrame, questions: list[str]) -> Iterator[Record]:
         return [{"user_id": u, "value": v, "status": s} for u, v, s in columns]
 
     own = {"id", "status", "_server_id", "external_id", "metadata", *questions}
-    shown = [
-        n
-        for n in table
-        if n not in own and not re.search(r"\.responses|[.-]suggestion", n)
-    ]
+    of_questions = re.compile(r"\.responses|[.-]suggestion")
+    shown = [n for n in table if n not in own and not of_questions.search(n)]
     for number, record in enumerate(_records(table)):
         fields = unpacked(record.get("fields")) or {n: record.get(n) for n in shown}
         task = {f"Input.{name}": value for name, value in fields.items()}
@@ -298,7 +319,7 @@ def _argilla(table: pd.DataFrame, questions: list[str]) -> Iterator[Record]:
         yield from rows.values()
 
 
-def _zooniverse(table: pd.DataFrame, request: Request) -> pd.DataFrame:
+def _zooniverse(table: pd.DataFrame, named: list[str]) -> pd.DataFrame:
     """Give each question a column under its wording, which outlasts its key."""
     asked = [
         [one for one in cell if isinstance(one, dict)] if isinstance(cell, list) else []
@@ -310,15 +331,15 @@ def _zooniverse(table: pd.DataFrame, request: Request) -> pd.DataFrame:
 
     by_name = {
         f"Answer.{name}": [[a for a in row if wording(a) == name] for row in asked]
-        for name in dict.fromkeys(wording(one) for row in asked for one in row)
+        for name in dict.fromkeys(map(wording, chain.from_iterable(asked)))
     }
-    for name in request.label:  # a key such as T0, or a place in the list
+    for name in named:  # a key such as T0, or a place in the list
         if place := re.fullmatch(r"annotations\.(?:(\d+)\.)?value", name):
             part = slice(int(place[1]), int(place[1]) + 1) if place[1] else slice(None)
             chosen = [row[part] for row in asked]
         else:
             chosen = [[one for one in row if one.get("task") == name] for row in asked]
-        if wordings := list(dict.fromkeys(wording(a) for row in chosen for a in row)):
+        if wordings := list(dict.fromkeys(map(wording, chain.from_iterable(chosen)))):
             by_name[name] = chosen
         if len(wordings) > 1:
             warn(
@@ -332,30 +353,24 @@ def _zooniverse(table: pd.DataFrame, request: Request) -> pd.DataFrame:
     return table.assign(**columns)
 
 
-def _mturk_form(table: pd.DataFrame, column: str, request: Request) -> pd.DataFrame:
+def _mturk_form(table: pd.DataFrame, column: str, named: list[str]) -> pd.DataFrame:
     """Give the questions in MTurk's one cell of JSON the names that they have flat."""
-    forms = Field(column, ("0",)).cells(table)
-    questions = sorted({key for one in forms if isinstance(one, dict) for key in one})
-    flat = {
-        f"Answer.{name}": objects(
-            f.get(name) if isinstance(f, dict) else None for f in forms
-        )
-        for name in questions
-        if not spelled_like(table, f"Answer.{name}")
-    }
-    is_named = any("taskanswers" in name.lower() for name in request.names)
-    return (table if is_named or not questions else table.drop(columns=column)).assign(
-        **flat
-    )
+    cells = Field(column).inside("0").cells(table)
+    forms = [cell if isinstance(cell, dict) else {} for cell in cells]
+    questions = sorted(set(chain.from_iterable(forms)))
+    if questions and not any("taskanswers" in name.lower() for name in named):
+        table = table.drop(columns=column)
+    new = [name for name in questions if not spelled_like(table, f"Answer.{name}")]
+    flat = {f"Answer.{name}": objects(form.get(name) for form in forms) for name in new}
+    return table.assign(**flat)
 
 
 def _qualtrics(table: pd.DataFrame) -> pd.DataFrame:
     """Skip the wording and the ids of the questions, which are under the header."""
-    on_top = [
-        position
-        for position, row in enumerate(table[:2].to_numpy(dtype=object), start=1)
-        if any(isinstance(cell, str) and _QUESTION_ROW.match(cell) for cell in row)
-    ]
-    if on_top and on_top[-1] == len(table):
+    n_skipped = 0
+    for number, row in enumerate(table[:2].to_numpy(dtype=object), start=1):
+        if any(re.match(r'{"ImportId"|Response ID\s*$', str(cell)) for cell in row):
+            n_skipped = number
+    if n_skipped == len(table):
         raise ValueError("It has the questions, but no response yet.")
-    return table[max(on_top, default=0) :]
+    return table[n_skipped:]

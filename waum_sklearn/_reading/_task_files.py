@@ -1,28 +1,21 @@
-"""Read the tables with a row per task or worker: features, texts, ids, known labels."""
+"""Read what goes with tasks and workers: features, texts, images, ids, labels."""
 
+import os
 import re
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import numpy as np
 import pandas as pd
 
 from .._utils._messages import some, warn
-from ._cells import (
-    SUMMARY_ROW,
-    as_any_text,
-    as_integer,
-    as_text,
-    check_ids,
-    column_key,
-    look_alikes,
-    respelled,
-    tidy_label,
-    to_text,
-)
-from ._columns import INPUT, NoColumnError, bare, find, require
-from ._tables import read_table, reading, without_empty_rows
+from . import _cells
+from ._cells import as_text, check_ids, column_key, to_text
+from ._columns import INPUT, bare, find, no_column, require
+from ._files import read_table, reading, without_empty_rows
 from ._tools import TASK_NAMES, WORKER
 
 # As features, these would give the answer away, or the order of the rows.
@@ -32,6 +25,10 @@ _NOT_FEATURES = re.compile(
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 # What R, pandas, databases and spreadsheets write for a missing number.
 _EMPTY = ["", "na", "nan", "n/a", "#n/a", "null"]
+_IMAGES = {".avif", ".bmp", ".gif", ".jpeg", ".jpg", ".png", ".tif", ".tiff", ".webp"}
+_UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # Label Studio adds it to a file's name
+
+_Parts = tuple[str, ...]  # the folders of a path, then its name
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,10 +45,10 @@ def read_texts(path: Path, task_column: str) -> pd.Series:
     with reading(path):
         table = _filled_table(path, [*names, "text"])
         task = as_text(table[require(table, *names)])
-        text = require(table, "text", *(f"{prefix}text" for prefix in INPUT))
+        text = as_text(table[require(table, "text", *(p + "text" for p in INPUT))])
         check_ids(task, "task")
-        rows = pd.DataFrame({"task": task, "text": as_text(table[text])})
-    return one_per_task(rows.astype(object), "text", str(path))
+    rows = pd.DataFrame({"task": task, "text": text}, dtype=object)
+    return one_per_task(rows, "text", str(path))
 
 
 def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Series:
@@ -64,25 +61,23 @@ def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Ser
         table = without_empty_rows(read_table(path, [*names, "gold", "label"]))
         task, label = require(table, *names), require(table, "label", "gold")
         if find(table, "gold") not in (None, label):
-            raise ValueError(
-                "It has both a label and a gold column. Keep the reviewed one."
-            )
-        keys = {"task": task}
+            raise ValueError("It has a label and a gold column. Keep the reviewed one.")
+        rows = as_text(table[task]).to_frame("task")
         if by_question:
-            keys["question"] = require(table, "question")
-        rows = pd.DataFrame({role: as_text(table[name]) for role, name in keys.items()})
-        rows["label"] = respelled(as_text(table[label]), tidy_label)
+            rows["question"] = as_text(table[require(table, "question")])
+        rows["label"] = _cells.respelled(as_text(table[label]), _cells.tidy_label)
         if len(rows) and (rows["label"] == "").all():
             raise ValueError("It has no label yet. Fill in the reviewed ones.")
         rows = rows[rows["label"] != ""]
-        for role in keys:
+        for role in rows.columns.drop("label"):
             check_ids(rows[role], role)
     return one_per_task(rows.astype(object), "label", str(path), by_question)
 
 
 def read_workers(path: Path, worker_column: str) -> pd.Series:
     """Read worker ids: a table's worker column, or a plain list."""
-    return _read_ids(path, "worker", ["worker", worker_column, *WORKER])
+    with reading(path):
+        return _read_ids(path, "worker", ["worker", worker_column, *WORKER])
 
 
 def read_groups(path: Path, worker_column: str) -> pd.Series:
@@ -90,24 +85,19 @@ def read_groups(path: Path, worker_column: str) -> pd.Series:
     names = ["worker", worker_column, *WORKER]
     with reading(path):
         table = _filled_table(path, [*names, "group"])
-        columns = {"worker": require(table, *names), "group": require(table, "group")}
-        rows = pd.DataFrame({role: as_text(table[n]) for role, n in columns.items()})
-        rows = rows[rows["group"] != ""].drop_duplicates()
+        rows = as_text(table[require(table, *names)]).to_frame("worker")
+        rows["group"] = as_text(table[require(table, "group")])
+        rows = rows[rows["group"] != ""]
         check_ids(rows["worker"], "worker")
-    rows = rows.astype(object)
-    if (repeated := rows["worker"].duplicated()).any():
-        raise ValueError(
-            f"The workers {some(rows['worker'][repeated].unique())} have more than one "
-            f"group in {path}. Keep one for each."
-        )
-    return rows.set_index("worker")["group"]
+    return _keyed(rows.astype(object), ["worker"], "group", str(path))
 
 
 def read_array(
     path: Path, ids_path: Path, task_column: str
 ) -> tuple[pd.Index, np.ndarray]:
     """Read a ``.npy`` file of features, and the ids of its rows."""
-    ids = _read_ids(ids_path, "task", _task_names(task_column))
+    with reading(ids_path):
+        tasks = _unique_tasks(_read_ids(ids_path, "task", _task_names(task_column)))
     try:
         features = np.lib.format.open_memmap(path, mode="r")
     except ValueError as error:
@@ -119,12 +109,12 @@ def read_array(
             f"{path} holds {features.dtype} values in the shape {features.shape}. "
             "Save a matrix of numbers, with one row per task."
         )
-    if len(features) != len(ids):
+    if len(features) != len(tasks):
         raise ValueError(
-            f"{path} has {len(features):,} rows, but {ids_path} has {len(ids):,} ids. "
-            "Give one id per row, in the same order, under the header 'task'."
+            f"{path} has {len(features):,} rows, but {ids_path} has {len(tasks):,} "
+            "ids. Give one id per row, in the same order, under the header 'task'."
         )
-    return _unique_tasks(ids_path, ids), np.array(features, dtype=np.float32)
+    return tasks, np.array(features, dtype=np.float32)
 
 
 def one_per_task(
@@ -132,11 +122,15 @@ def one_per_task(
 ) -> pd.Series:
     """Key a column by task, and perhaps by question, if the rows of each agree."""
     key = ["task", "question"] if by_question else ["task"]
+    return _keyed(rows, key, column, source)
+
+
+def _keyed(rows: pd.DataFrame, key: list[str], column: str, source: str) -> pd.Series:
     rows = rows[[*key, column]].drop_duplicates()
     if (repeated := rows.duplicated(key)).any():
         raise ValueError(
-            f"The tasks {some(rows['task'][repeated].unique())} have more than one "
-            f"{column} in {source}. Keep one for each{' question' * by_question}."
+            f"The {key[0]}s {some(rows[key[0]][repeated].unique())} have more than one "
+            f"{column} in {source}. Keep one for each {' and '.join(key)}."
         )
     return rows.set_index(key)[column]
 
@@ -157,19 +151,17 @@ def _filled_table(
 
 
 def _read_ids(path: Path, role: str, names: list[str]) -> pd.Series:
-    with reading(path):
-        table = _filled_table(path, names)
-        ids = as_text(table["" if list(table) == [""] else require(table, *names)])
-        check_ids(ids, role)
+    table = _filled_table(path, names)
+    ids = as_text(table["" if list(table) == [""] else require(table, *names)])
+    check_ids(ids, role)
     return ids.astype(object)
 
 
-def _unique_tasks(path: Path, ids: pd.Series) -> pd.Index:
+def _unique_tasks(ids: pd.Series) -> pd.Index:
     """Make an index of the `ids`, if none is repeated."""
-    if (repeated := ids.duplicated()).any():
+    if len(repeated := ids[ids.duplicated()].unique()):
         raise ValueError(
-            f"The tasks {some(ids[repeated].unique())} are in {path} more than once. "
-            "Keep one row for each."
+            f"The tasks {some(repeated)} are there more than once. Keep one row each."
         )
     return pd.Index(ids, name="task")
 
@@ -185,16 +177,22 @@ def read_features(
     with reading(path):
         table = _filled_table(path, [*known, *categorical], as_numbers=True)
         task = require(table, *known)
-        named = _find_all(table, [*categorical, *(numeric or [])], task)
-        categories, used = named[: len(categorical)], named[len(categorical) :]
+        named = [*categorical, *(numeric or [])]
+        if absent := [name for name in named if find(table, name) is None]:
+            raise no_column(table, absent)
+        categories = [require(table, name) for name in categorical]
+        used = [require(table, name) for name in numeric or []]
+        if (columns := pd.Index([task, *categories, *used])).has_duplicates:
+            raise ValueError(
+                f"The column {columns[columns.duplicated()][0]!r} would be used twice. "
+                "Give the task ids and each feature a column of their own."
+            )
         # Sorted by name, so that the order of the columns does not change the fit.
-        others = sorted(
-            set(table) - {task, *categories}, key=lambda n: (column_key(n), n)
-        )
+        others = sorted(sorted(set(table) - {task, *categories}), key=column_key)
         if numeric is None:
             used = [n for n in others if not _NOT_FEATURES.fullmatch(column_key(n))]
         check_ids(ids := as_text(table[task]), "task")
-        tasks = _unique_tasks(path, ids.astype(object))
+        tasks = _unique_tasks(ids.astype(object))
         values = _numbers(table[used], are_required=numeric is not None)
         texts = {name: as_text(table[name]).astype(object) for name in categories}
     if values.shape[1] == 0 and not categories:
@@ -210,37 +208,23 @@ def read_features(
             "column of categories with --categorical, unless it gives the label away."
         )
     # pandas writes 1.0 for 1 in the columns that have gaps.
-    spelled = pd.DataFrame(texts, table.index).map(as_integer)
+    spelled = pd.DataFrame(texts, table.index).map(_cells.as_integer)
     _note_oddities(path, tasks, spelled)
     return FeatureTable(values.set_axis(tasks), spelled.set_axis(tasks))
 
 
 def _note_oddities(path: Path, tasks: pd.Index, categories: pd.DataFrame) -> None:
-    if SUMMARY_ROW.fullmatch(tasks[-1]):
+    if _cells.SUMMARY_ROW.fullmatch(tasks[-1]):
         warn(
             f"The last row of {path}, {tasks[-1]!r}, counts as a task. If it sums up "
             "the others, delete it."
         )
     for name, cells in categories.items():
-        if alike := look_alikes(cells.unique().tolist()):
+        if alike := _cells.look_alikes(cells.unique().tolist()):
             warn(
                 f"{some(alike[0])} count as different categories under {name!r} in "
                 f"{path}. If they are one, spell them alike."
             )
-
-
-def _find_all(table: pd.DataFrame, names: list[str], task: str) -> list[str]:
-    """Give the file's spelling of each of the `names`."""
-    found = {name: find(table, name) for name in names}
-    if missing := [name for name in found if found[name] is None]:
-        raise NoColumnError(table, missing)
-    columns = pd.Index([task, *(found[name] for name in names)])
-    if columns.has_duplicates:
-        raise ValueError(
-            f"The column {columns[columns.duplicated()][0]!r} would be used twice. "
-            "Give the task ids and each feature a column of their own."
-        )
-    return columns[1:].tolist()
 
 
 def _numbers(table: pd.DataFrame, are_required: bool) -> pd.DataFrame:
@@ -270,9 +254,116 @@ def _as_floats(cells: pd.Series) -> np.ndarray:
     """Give NaN for an empty cell, and infinity for text."""
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(dtype=float, na_value=np.nan)
-    texts = as_any_text(cells).astype(object)
+    texts = _cells.as_any_text(cells).astype(object)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(dtype=float, copy=True)
     words = texts[is_word := np.isnan(values)].str.lower()
     meanings = [words == "true", words == "false", words.isin(_EMPTY)]
     values[is_word] = np.select(meanings, [1, 0, np.nan], np.inf)
     return values
+
+
+def match_images(folder: Path, tasks: pd.Index) -> pd.Series:
+    """Give the path of each task's image, then those of the images with no task."""
+    if not folder.is_dir():
+        raise NotADirectoryError(f"There is no folder {folder}. Check the path.")
+    files = {_parts(str(path.relative_to(folder))): path for path in _walk(folder)}
+    by_ending = defaultdict(list)
+    for file in files:
+        without_suffix = (*file[:-1], Path(file[-1]).stem)
+        for ending in (*_endings(file), *_endings(without_suffix)):
+            by_ending[ending].append(file)
+
+    matches = {task: _best_files(task, by_ending) for task in tasks}
+    if missing := [task for task, found in matches.items() if not found]:
+        names = [file[-1] for file in files]
+        raise ValueError(
+            f"{len(missing):,} of {len(tasks):,} tasks have no image in {folder}: "
+            f"{some(missing)}. It holds {some(names) or 'no image'}. Add the files, or "
+            "name the column of file names or URLs with --task."
+        )
+    _require_one_to_one(matches)
+    _report_other_folders(matches, {file[-2:-1] for file in files} - {()})
+
+    paths = {task: files[file] for task, [file] in matches.items()}
+    used = set(paths.values())
+    for file, path in files.items():
+        if path not in used:
+            is_unique = len(by_ending[file[-1].casefold()]) == 1
+            paths.setdefault(file[-1] if is_unique else "/".join(file), path)
+    return pd.Series(paths, dtype=object).rename_axis("task")
+
+
+def _walk(folder: Path) -> Iterator[Path]:
+    """List the images in sorted order, without the hidden files that systems leave."""
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name[0] != ".")
+        for name in sorted(names):
+            if name[0] != "." and Path(name).suffix.lower() in _IMAGES:
+                yield Path(parent, name)
+
+
+def _parts(path: str) -> _Parts:
+    return tuple(re.split(r"[/\\]", to_text(path)))
+
+
+def _spellings(task: str) -> Iterator[_Parts]:
+    """Read an id as a path, as a URL, then as the URL of a Label Studio upload."""
+    yield _parts(task)
+    url = urlsplit(task)
+    # Label Studio serves local files as /data/local-files/?d=<path>.
+    [path, *_] = parse_qs(url.query).get("d", [unquote(url.path)])
+    *folders, name = _parts(path)
+    yield (*folders, name)
+    yield (*folders, _UPLOAD_PREFIX.sub("", name))
+
+
+def _endings(parts: _Parts) -> list[str]:
+    """Give "a/b/c.jpg", "b/c.jpg" and "c.jpg", in lower case."""
+    return ["/".join(parts[start:]).casefold() for start in range(len(parts))]
+
+
+def _best_files(task: str, by_ending: dict[str, list[_Parts]]) -> list[_Parts]:
+    """Give the files of this name that share the most folders with the id."""
+    for wanted in _spellings(task):
+        for ending in _endings(wanted):
+            if files := by_ending.get(ending):
+                return [wanted] if wanted in files else files
+    return []
+
+
+def _report_other_folders(
+    matches: dict[str, list[_Parts]], folders: set[_Parts]
+) -> None:
+    """Warn if cats/1.jpg, missing from the folder cats, was given dogs/1.jpg."""
+    strays = [
+        task
+        for task, [file] in matches.items()
+        if (named := _parts(task)[-2:-1]) in folders and named != file[-2:-1]
+    ]
+    if strays:
+        warn(
+            f"The tasks {some(strays)} have no image in the subfolder that they name, "
+            "and got the file of that name from another. Check that it is theirs."
+        )
+
+
+def _require_one_to_one(matches: dict[str, list[_Parts]]) -> None:
+    task_of: dict[_Parts, str] = {}
+    for task, files in matches.items():
+        names = ["/".join(file) for file in files]
+        if len(files) > 1:
+            raise ValueError(
+                f"The task {task!r} matches several images: {some(names)}. Keep one, "
+                "or put the subfolder in the task ids."
+            )
+        if (other := task_of.setdefault(files[0], task)) != task:
+            raise ValueError(
+                f"The tasks {other!r} and {task!r} match the same image, {names[0]!r}. "
+                "Give them one id, or put their images in subfolders named as in the "
+                "ids."
+            )
