@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from waum_sklearn._command import _terms
+from waum_sklearn._command import _features
 from waum_sklearn._command._familiarity import Limits, fit_gaussian, mahalanobis
-from waum_sklearn._command._terms import apply_terms, learn_terms, token_pattern
+from waum_sklearn._command._features import apply_terms, learn_terms, token_pattern
 
 
 @pytest.mark.parametrize(
@@ -42,7 +42,7 @@ def marked(held_out, distances):
 
 @pytest.mark.parametrize("max_terms", [500, 1_500, 20_000])
 def test_held_out_texts_lie_as_far_as_new_ones(max_terms, monkeypatch):
-    monkeypatch.setattr(_terms, "MAX_TERMS", max_terms)
+    monkeypatch.setattr(_features, "MAX_TERMS", max_terms)
     words = np.random.default_rng(0).zipf(1.3, (2_000, 15))
     texts = [" ".join(f"w{word}" for word in row) for row in words]
     terms, _, held_out = learn_terms(texts[:1_000])

@@ -102,6 +102,17 @@ def test_an_audit_from_before_new_tasks_is_pointed_out(capsys):
         assert "none of the 25 tasks at the end of the export" in text
 
 
+def test_an_audit_does_not_miss_tasks_that_get_no_label(capsys):
+    answers = pd.read_csv("answers.csv", dtype=str)
+    answers.loc[answers["task"] >= "025", "worker"] = "late"
+    answers.to_csv("answers.csv", index=False)
+    KNOWN[:25][::2].to_csv("audit.csv")
+    waum("--audit audit.csv --exclude-workers late")
+    printed = capsys.readouterr().out
+    assert "By an audit of 13 tasks" in printed
+    assert "The audit has none" not in printed
+
+
 def test_gaps_in_an_audit():
     tasks = pd.Index([f"t{i}" for i in range(1000)])
     old, rng = tasks[::2], np.random.default_rng(0)

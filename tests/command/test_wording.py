@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import waum_sklearn
-from waum_sklearn._command._wording import in_flags
+from waum_sklearn._command._cli import in_flags
 from waum_sklearn._utils._messages import Message, cure
 
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from waum_sklearn import _reading
-from waum_sklearn._command._terms import learn_terms
+from waum_sklearn._command._features import learn_terms
 from waum_sklearn._reading import (
     match_images,
     read_array,

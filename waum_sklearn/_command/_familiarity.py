@@ -16,8 +16,8 @@ from .._utils._arrays import divide, row_blocks
 
 _N_FOLDS = 5
 _MAX_AXES = 256
-_WIDE = 64  # columns
-_MIN_VARIANCE = 0.05  # of a standardised column's, so that rounding is no distance
+_WIDE = 64  # columns, beyond which ordinary rows are never near the mean
+_MIN_VARIANCE = 0.05  # along any axis, or rounding errors would pass for distance
 _MARKED = 0.02  # the share of ordinary inputs that may lie beyond the limit
 _MARKED_OF_A_CLASS = 0.1
 _MIN_MARGIN = 0.1  # beyond the median, for a run whose inputs are all alike
@@ -55,7 +55,7 @@ def fit_gaussian(X: np.ndarray) -> tuple[Gaussian, np.ndarray]:
     for held_out in np.array_split(rows, min(_N_FOLDS, len(X))):
         gaussian = fit(rows[~np.isin(rows, held_out)] if len(X) > 1 else rows)
         distances[held_out] = mahalanobis(gaussian, X, held_out)
-    # A fit to all the rows would find new ones nearer than these distances say.
+    # The last fold's fit is kept: one to all the rows would give smaller distances.
     return gaussian, distances
 
 
@@ -86,7 +86,7 @@ class Limits:
     def measure(cls, distances: np.ndarray, probas: np.ndarray) -> "Limits":
         """Place the limits from the held-out distances and soft labels of a run."""
         n_tasks, median = len(distances), float(np.median(distances))
-        # A tolerance limit: a run of few tasks must not mark more by bad luck.
+        # A 95% upper bound on the quantile, so that a small run marks no more.
         rank = min(int(stats.binom.ppf(0.95, n_tasks, 1 - _MARKED)), n_tasks - 1)
         limit = max(np.sort(distances)[rank], median + _MIN_MARGIN)
         # The outliers may be a rare class, which must not lose its label for that.

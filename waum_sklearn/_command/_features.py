@@ -6,24 +6,38 @@ with them, needs a new `FORMAT_VERSION`.
 """
 
 import os
+import unicodedata
 from argparse import Namespace
+from collections.abc import Iterable
+from functools import cache
+from itertools import chain, groupby
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
+from scipy import sparse
+from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
 from sklearn.impute import SimpleImputer
-from sklearn.preprocessing import OneHotEncoder
+from sklearn.preprocessing import OneHotEncoder, normalize
 
 from .._data._features import require_finite
 from .._reading import FeatureTable
+from .._utils._arrays import divide
 from .._utils._messages import some, warn
 from ._familiarity import fit_gaussian, mahalanobis
 from ._inputs import TaskData
-from ._terms import apply_terms, learn_terms
 
 MAX_CATEGORIES = 200
 _N_OUTSIDE = 5  # fewer new values may fall outside a column's range by chance
+MAX_TERMS = 20_000
+_MIN_TEXTS = 2
+_N_HASHES = 2**20
+
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no space between words.
+_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
+_JOINERS = "\u200c\u200d"
+
 _NO_FEATURES = (
     "No features were given, so the labels come from the answers alone and nothing was "
     "pruned. To find ambiguous tasks, add --features, --texts or --images."
@@ -66,6 +80,8 @@ def apply_recipe(
                 "knows, so they say nothing about their labels."
             )
         return X, distances
+    if data.table is not None:
+        _note_drift(data.table, recipe)
     X = _dense_features(recipe, data, flags)
     if "gaussian" not in recipe:
         return X, np.zeros(len(X))
@@ -82,19 +98,91 @@ def _dense_features(recipe: Recipe, data: TaskData, flags: Namespace) -> np.ndar
     if data.table is not None:
         if "numeric" not in recipe:
             recipe |= _learn_table(data.table)
-        _note_drift(data.table, recipe)
         X = _encode_table(data.table, recipe)
     elif data.array is not None:
         X = data.array
         if X.shape[1:] != recipe.setdefault("shape", X.shape[1:]):
             raise ValueError(
                 f"The rows of {flags.features} have the shape {X.shape[1:]}, and the "
-                f"model learned from {recipe['shape']}. Make them as the run's were."
+                f"model learned from {recipe['shape']}. Make them as in the run."
             )
     else:
         X = _embed(recipe, data, flags)
     require_finite(X, data.tasks)
     return X
+
+
+def learn_terms(texts: Iterable[str]) -> tuple[Recipe, Any, np.ndarray]:
+    """Fit TF-IDF. Give its recipe, the matrix, and each text's held-out distance.
+
+    A term is a word or a pair of words. To keep the texts private, it is stored only
+    as a hash of 20 bits, and only if two texts have it.
+    """
+    counts = _count_hashes(texts)
+    n_texts = np.bincount(counts.indices, minlength=_N_HASHES)
+    frequent = np.argsort(-n_texts, kind="stable")[:MAX_TERMS]
+    hashes = np.sort(frequent[n_texts[frequent] >= _MIN_TEXTS]).astype(np.int32)
+    if len(hashes) == 0:
+        hashes = np.zeros(1, np.int32)  # a model needs a column, even an empty one
+    idf = np.log((1 + counts.shape[0]) / (1 + n_texts[hashes])) + 1
+    terms = {"hashes": hashes, "idf": idf.astype(np.float32)}
+    # Leave each text out without a refit: a term of n texts is then kept as often as
+    # the terms of n - 1 texts are now.
+    is_kept = np.bincount(hashes, minlength=_N_HASHES)
+    share_kept = divide(np.bincount(n_texts, is_kept), np.bincount(n_texts))
+    share_kept[:_MIN_TEXTS] = 0
+    share_kept[max(_MIN_TEXTS, n_texts[hashes].min() + 1) :] = 1
+    distances = _unknown_share(counts, share_kept[(n_texts - 1).clip(min=0)])
+    return terms, _weigh(counts[:, hashes], terms["idf"]), distances
+
+
+def apply_terms(terms: Recipe, texts: Iterable[str]) -> tuple[Any, np.ndarray | None]:
+    """Give the matrix of later texts, and their distances from those of the run."""
+    if "terms" in terms:  # a model of format 2 lists words, split by another rule
+        counter = CountVectorizer(
+            token_pattern=r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S",
+            ngram_range=(1, 2),
+            vocabulary=terms["terms"],
+            dtype=np.float32,
+        )
+        return _weigh(counter.transform(texts), np.array(terms["idf"])), None
+    counts, hashes = _count_hashes(texts), terms["hashes"]
+    distances = _unknown_share(counts, np.bincount(hashes, minlength=_N_HASHES))
+    return _weigh(counts[:, hashes], terms["idf"]), distances
+
+
+def _count_hashes(texts: Iterable[str]) -> Any:
+    return HashingVectorizer(
+        preprocessor=lambda text: unicodedata.normalize("NFC", text).lower(),
+        token_pattern=token_pattern(),
+        ngram_range=(1, 2),
+        n_features=_N_HASHES,
+        norm=None,
+        alternate_sign=False,
+        dtype=np.float32,
+    ).transform(texts)
+
+
+@cache
+def token_pattern() -> str:
+    """Match a word or any other character, each with its combining marks."""
+    # Python's patterns have no class for marks. Planes 0, 1 and 14 hold them all.
+    characters = map(chr, chain(range(0x20000), range(0xE0000, 0xE0200)))
+    runs = groupby(characters, lambda c: unicodedata.category(c).startswith("M"))
+    spans = [list(run) for is_mark, run in runs if is_mark]
+    mark = f"[{''.join(f'{span[0]}-{span[-1]}' for span in spans)}{_JOINERS}]"
+    letter = rf"[^\W{_UNSPACED}]"
+    return rf"{letter}+(?:{mark}+{letter}*)*|\S{mark}*"
+
+
+def _weigh(counts: Any, idf: np.ndarray) -> Any:
+    counts.data = (1 + np.log(counts.data)) * idf[counts.indices].astype(np.float32)
+    return sparse.csr_array(normalize(counts))
+
+
+def _unknown_share(counts: Any, is_known: np.ndarray) -> np.ndarray:
+    """Give the share of each text's terms that are unknown; 1 if it has none."""
+    return 1 - divide(counts.sign() @ is_known, np.diff(counts.indptr))
 
 
 def _learn_table(table: FeatureTable) -> Recipe:
@@ -157,7 +245,7 @@ def _embed(recipe: Recipe, data: TaskData, flags: Namespace) -> np.ndarray:
     encoder.set_params(model=name).fit()
     recipe.setdefault("encoder", os.path.abspath(name) if os.path.isdir(name) else name)
 
-    # The embedding of a fixed item tells the encoder, whose weights are not stored.
+    # The weights are not stored, so an encoder is recognised by one fixed embedding.
     with TemporaryDirectory() as folder:
         image = Path(folder, "ramp.pgm")
         image.write_bytes(b"P5 16 16 255 " + bytes(range(256)))

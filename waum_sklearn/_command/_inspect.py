@@ -9,8 +9,8 @@ import pandas as pd
 from .. import _reading
 from .._reading import Exports, quoted
 from .._utils._messages import some
+from ._cli import in_flags, warnings_as_notes
 from ._inputs import label_key, request_of
-from ._wording import in_flags, warnings_as_notes
 
 MAX_BYTES = 2**25  # of each file of lines, so that the answer comes at once
 _MAX_COLUMNS, _MAX_QUESTIONS, _MAX_CLASSES = 200, 20, 12

@@ -1,6 +1,7 @@
 """`waum predict`: label new tasks with the model of a run."""
 
 from argparse import Namespace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,14 +12,14 @@ from .._data._table import COLUMNS
 from .._reading import Exports
 from .._utils._messages import some, warn
 from . import _inputs, _results
+from ._cli import warnings_as_notes
 from ._features import apply_recipe
 from ._inspect import describe_exports
 from ._model import Labeller, Model, load_model
 from ._result_folder import check_folder, refuse_to_replace_a_run, write_results
 from ._review import encode_answers, exported_gold
-from ._wording import warnings_as_notes
 
-_FLAGS_OF_KIND = {
+_KINDS = {
     "table": "a table of --features",
     "array": "a .npy file of --features",
     "texts": "--texts",
@@ -39,24 +40,15 @@ def predict(flags: Namespace) -> None:
 
     exports = _read_exports(model, flags)
     excluded = _inputs.named_workers(exports, flags.exclude_workers)
-    answers = _inputs.without_workers(
-        exports.rows, excluded.union(model.excluded_workers)
-    )
+    excluded.update(model.excluded_workers)
+    answers = _inputs.without_workers(exports.rows, excluded)
     tasks = pd.Index((answers if flags.kind == "none" else exports.rows)["task"])
     columns = list(recipe.get("categories", [])), recipe.get("numeric")
     data = _inputs.read_task_data(flags, exports, tasks.unique(), *columns)
     gold = exported_gold(exports.rows, data.tasks)
     given = encode_answers(answers, data.tasks, gold, gold[:0]) if len(answers) else {}
     _check_questions(labellers, given)
-    # The model has no task ids, but the run's own table may be beside it.
-    if (earlier := _results.earlier_labels(flags.results)) is not None:
-        is_known = data.tasks.isin(earlier.index.get_level_values(0))
-        if is_known.any():
-            warn(
-                f"The run also had the tasks {some(data.tasks[is_known])}. Their "
-                "answers and gold from then are not counted here, so its own labels "
-                "for them may be better."
-            )
+    _note_known_tasks(data.tasks, flags.results)
 
     X, distances = apply_recipe(recipe, data, flags)
     if X is None:  # a task may lack some questions
@@ -75,7 +67,7 @@ def predict(flags: Namespace) -> None:
 
     if flags.answers:
         print(describe_exports(exports, flags.answers))
-    print(_results.describe_labels(table, answers, model.labellers))
+    print(_results.describe_labels(table, answers, len(model.labellers[0].classes)))
     if "unfamiliar" in table and table["unfamiliar"].any():
         n_unfamiliar = len(table[table["unfamiliar"]].index.unique(0))
         print(
@@ -98,18 +90,12 @@ def _mismatch(model: Model, flags: Namespace) -> str | None:
             "from --features, --texts or --images, give them to waum run too."
         )
     if kind != flags.kind:
-        given = (
-            "" if flags.kind == "none" else f", and not {_FLAGS_OF_KIND[flags.kind]}"
-        )
-        return (
-            f"needs {_FLAGS_OF_KIND[kind]}{given}. Give the tasks as the run got them."
-        )
+        given = "" if flags.kind == "none" else f", and not {_KINDS[flags.kind]}"
+        return f"needs {_KINDS[kind]}{given}. Give the new tasks as in the run."
     if flags.answers and flags.question and model.questions == [UNNAMED]:
         return "learned a single question. Leave out --question."
     if flags.answers and not flags.question and model.questions != [UNNAMED]:
-        return (
-            f"learned the questions {some(model.questions)}. Give --question as then."
-        )
+        return f"has the questions {some(model.questions)}. Give --question as then."
     if flags.encoder is not None and "encoder" not in model.recipe:
         return "learned from TF-IDF. Leave out --encoder."
     return None
@@ -124,6 +110,17 @@ def _read_exports(model: Model, flags: Namespace) -> Exports:
         raise ValueError("--exclude-workers needs exports to leave them out of.")
     task_column = flags.task[0] if flags.task else model.task_column
     return Exports(pd.DataFrame(columns=COLUMNS, dtype=object), {"task": task_column})
+
+
+def _note_known_tasks(tasks: pd.Index, results: Path) -> None:
+    """Compare with the run's own table, if it is there: the model has no task ids."""
+    if (labels := _results.earlier_labels(results)) is None:
+        return
+    if len(known := tasks[tasks.isin(labels.index.get_level_values(0))]):
+        warn(
+            f"The run also had the tasks {some(known)}. Their answers and gold from "
+            "then are not counted here, so its own labels for them may be better."
+        )
 
 
 def _check_questions(labellers: dict[str, Labeller], given: dict[str, Answers]) -> None:

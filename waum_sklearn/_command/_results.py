@@ -14,7 +14,6 @@ from .._reports._summary import FitSummary
 from .._reports._workers import with_reasons
 from .._utils._messages import warn
 from ._inputs import TaskData, label_key
-from ._model import Labeller
 from ._result_folder import is_input, written_files
 from ._review import without_guards
 
@@ -48,17 +47,16 @@ def run_tables(
     tables = {"tasks": tasks, "train": train, "workers": workers}
     if flags.budget is not None:
         tables["relabel"] = _relabel_table(tasks, flags.budget)
-    if earlier is None:
-        return tables
-    if is_input(path := flags.out / f"changes.{flags.format}", flags) or path.is_dir():
-        warn(f"{path} is your own, so the changed labels are not written there.")
-        return tables
-    previous = earlier.reindex(tasks.index)
-    changes = tasks[["label", "confidence", "source"]]
-    changes.insert(0, "previous_label", previous)
-    return tables | {
-        "changes": changes[previous.notna() & (previous != tasks["label"])]
-    }
+    if earlier is not None:
+        path = flags.out / f"changes.{flags.format}"
+        if is_input(path, flags) or path.is_dir():
+            warn(f"{path} is your own, so the changed labels are not written there.")
+        else:
+            previous = earlier.reindex(tasks.index)
+            changes = tasks[["label", "confidence", "source"]]
+            changes.insert(0, "previous_label", previous)
+            tables["changes"] = changes[previous.notna() & (previous != tasks["label"])]
+    return tables
 
 
 def task_table(
@@ -139,7 +137,7 @@ def allot(gain: np.ndarray, budget: int) -> np.ndarray:
 def earlier_labels(out: Path) -> pd.Series | None:
     """Read the labels of the earlier results, if there are any."""
     ours = written_files(out)
-    for name in sorted(["tasks.csv", "tasks.parquet"], key=lambda n: n not in ours):
+    for name in ("tasks.csv", "tasks.parquet"):
         if (path := out / name).is_file() and (name in ours or not ours):
             try:
                 return _read_labels(path)
@@ -158,17 +156,15 @@ def _read_labels(path: Path) -> pd.Series:
         labels = table.set_index(label_key(table))["label"]
     else:
         table = pd.read_csv(
-            path, usecols=columns.__contains__, dtype=str, na_filter=False
+            path, usecols=lambda name: name in columns, dtype=str, na_filter=False
         )
-        labels = without_guards(table, {})
+        labels = without_guards(table, {}).astype(str)
     if not ({"confidence", "source"} <= set(table) and labels.index.is_unique):
         raise ValueError("A run did not write this table.")
     return labels
 
 
-def describe_labels(
-    tasks: pd.DataFrame, answers: pd.DataFrame, labellers: list[Labeller]
-) -> str:
+def describe_labels(tasks: pd.DataFrame, answers: pd.DataFrame, n_classes: int) -> str:
     """Count the labels of a table of tasks by their source."""
     n_from = tasks["source"].value_counts()
     origins = {
@@ -180,7 +176,6 @@ def describe_labels(
     if tasks.index.nlevels > 1:
         n_tasks, n_questions = (len(tasks.index.unique(level)) for level in (0, 1))
         return f"Labelled {n_tasks:,} tasks on {n_questions:,} questions: {counts}."
-    n_classes = len(labellers[0].classes)
     return f"Labelled {len(tasks):,} tasks in {n_classes:,} classes: {counts}."
 
 

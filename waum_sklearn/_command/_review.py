@@ -3,6 +3,7 @@
 from argparse import Namespace
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,11 +11,13 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._crowd_labels import CrowdLabels, to_answers
 from .._data._gold import misspelt
-from .._data._questions import UNNAMED, Questions
+from .._data._questions import UNNAMED, Questions, of_question
 from .._data._table import COLUMNS
 from .._pages._project import Project
+from .._pages._quality import Quality
 from .._pages._review_page import LabelFile, audit_reach, latest_labels
 from .._reading import Exports, one_per_task, read_gold
+from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
 from ._inputs import are_among, label_key
@@ -28,10 +31,25 @@ class Review:
     """Labels that are known to be true, each keyed by task, or by task and question."""
 
     project: Project
-    gold_files: list[LabelFile]
-    audit_files: list[LabelFile]
+    files: dict[str, Any]  # those of each flag, as the review page takes them
     gold: pd.Series
     audit: pd.Series  # may repeat some of the gold
+    exported: pd.Series  # the task of each answer, in order of arrival
+
+    def measure(
+        self, question: str, summary: FitSummary, earlier: pd.Series | None
+    ) -> Quality:
+        """Measure the labels of a question, and point out what the audit missed."""
+        quality, tasks = Quality.measure(summary), summary.answers.tasks
+        if quality.accuracy is None:
+            return quality
+        gaps = describe_gaps(
+            of_question(self.audit, question).index,
+            tasks,
+            pd.Index(self.exported.unique()).intersection(tasks),
+            None if earlier is None else of_question(earlier, question),
+        )
+        return replace(quality, warnings=[gaps, *quality.warnings]) if gaps else quality
 
 
 def read_review(
@@ -64,8 +82,11 @@ def read_review(
         if len(lost := audit.index[~is_labelled]):
             warn(f"Ignored the audited tasks {some(lost)}, which have no answer left.")
             audit = audit[is_labelled]
-    gold_files, audit_files = ([files[p] for p in x] for x in (flags.gold, flags.audit))
-    return Review(project, gold_files, audit_files, gold, audit)
+    passed = {
+        "reviewed": [files[path] for path in flags.gold],
+        "audit": [files[path] for path in flags.audit],
+    }
+    return Review(project, passed, gold, audit, rows["task"])
 
 
 def without_guards(table: pd.DataFrame, known: dict[str, pd.Index]) -> pd.Series:

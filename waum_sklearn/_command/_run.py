@@ -1,7 +1,6 @@
 """`waum run`: from an export to labels, a report, a page for review and a model."""
 
 from argparse import Namespace
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,12 +8,11 @@ import pandas as pd
 from sklearn.linear_model import LogisticRegression
 
 from .._data._answers import Answers
-from .._data._questions import UNNAMED, each_question, of_question
-from .._data._votes import Votes
+from .._data._questions import UNNAMED, each_question
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._distribution import AnswerDistribution
 from .._multi_output import fit_questions
-from .._pages._quality import Quality, describe_questions
+from .._pages._quality import describe_questions
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
 from .._reading import Exports, read_groups, to_text
@@ -22,12 +20,12 @@ from .._reports._summary import summarize
 from .._utils._messages import some
 from .._utils._spreadsheets import unguarded
 from . import _inputs, _results
+from ._cli import in_flags, warnings_as_notes
 from ._features import learn_features
 from ._inspect import describe_exports, digest
 from ._model import MODEL, Labeller, Model
 from ._result_folder import check_folder, write_results
-from ._review import describe_gaps, encode_answers, read_review
-from ._wording import in_flags, warnings_as_notes
+from ._review import Review, encode_answers, read_review
 
 MAX_LABEL_LENGTH = 1_000
 _MAX_HIDDEN = 128  # with more classes, a network is smaller than a linear model
@@ -48,19 +46,13 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
     check_folder(flags, names, ["report.html", "review.html", MODEL])
 
     with warnings_as_notes() as notes:
+        # Every file is read before anything slow begins.
         exports = _inputs.read_exports(flags, _listed_order(flags))
         rows, source = exports.rows, describe_exports(exports, flags.answers)
         print(source, *digest(rows), sep="\n", flush=True)
         excluded = _inputs.named_workers(exports, flags.exclude_workers)
         answers = _inputs.without_workers(rows, excluded)
-        answered, exported = (pd.Index(x["task"].unique()) for x in (answers, rows))
-        # A task that lost all its answers may still have data, or a gold label.
-        tasks = answered.union(exported, sort=False)
-        data = _inputs.read_task_data(flags, exports, tasks, flags.categorical)
-        review = read_review(flags, exports, answers, data.tasks)
-        if flags.kind == "none":
-            is_gold = tasks.isin(review.gold.index.get_level_values(0))
-            data = _inputs.TaskData(tasks[tasks.isin(answered) | is_gold])
+        data, review = _read_tasks(flags, exports, answers)
         questions = encode_answers(answers, data.tasks, review.gold, review.audit)
         _check_classes(questions, exports.columns["label"])
         earlier = _results.earlier_labels(flags.out)
@@ -69,65 +61,56 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
         consensus = _consensus(flags, exports)
 
         X, distances, recipe, features = learn_features(data, flags)
-        estimators = {
-            question: _estimator(flags, consensus, one.votes)
-            for question, one in questions.items()
-        }
+        estimators = {q: _estimator(flags, consensus, questions[q]) for q in questions}
         fitted = fit_questions(estimators, X, questions)
         labellers = [Labeller.of(one, distances) for one in fitted.values()]
-        model = Model(
-            labellers, recipe, exports.columns["task"], sorted(excluded), list(fitted)
-        )
-        summaries = {question: summarize(one) for question, one in fitted.items()}
+        column = exports.columns["task"]
+        model = Model(labellers, recipe, column, sorted(excluded), list(fitted))
 
-        def measure(question: str) -> Quality:
-            quality = Quality.measure(summaries[question])
-            if quality.accuracy is None:
-                return quality
-            tasks = summaries[question].answers.tasks
-            gaps = describe_gaps(
-                of_question(review.audit, question).index,
-                tasks,
-                exported if question == UNNAMED else exported[exported.isin(tasks)],
-                None if earlier is None else of_question(earlier, question),
-            )
-            return (
-                replace(quality, warnings=[gaps, *quality.warnings])
-                if gaps
-                else quality
-            )
-
+        fits = {question: summarize(one) for question, one in fitted.items()}
         left_out = rows[rows["worker"].isin(excluded)]
-        tables = _results.run_tables(flags, summaries, data, left_out, earlier)
-        qualities = each_question(measure, summaries)
+        tables = _results.run_tables(flags, fits, data, left_out, earlier)
+        qualities = each_question(lambda q: review.measure(q, fits[q], earlier), fits)
         shown: dict[str, Any] = {"texts": data.texts, "images": pictures or data.images}
         command = Command(str(review.project), flags.format, notes, in_flags)
         said = [*filter(None, [about]), source, features]
         files: dict[str, Any] = {f"{n}.{flags.format}": tables[n] for n in tables}
         files["report.html"] = report_page(
-            summaries, qualities, notes=said, command=command, **shown
+            fits, qualities, notes=said, command=command, **shown
         )
         files["review.html"] = review_page(
-            summaries,
-            review.project,
-            reviewed=review.gold_files,
-            audit=review.audit_files,
-            **shown,
+            fits, review.project, **review.files, **shown
         )
-        write_results(flags.out, files | {MODEL: model.save})
+        files[MODEL] = model.save
+        write_results(flags.out, files)
 
-    if UNNAMED in summaries:
-        found = [*summaries[UNNAMED].remarks(), *qualities[UNNAMED].sentences()]
+    if UNNAMED in fits:
+        found = [*fits[UNNAMED].remarks(), *qualities[UNNAMED].sentences()]
     else:
         found = list(describe_questions(qualities))
     print(
         features,
-        _results.describe_labels(tables["tasks"], answers, labellers),
+        _results.describe_labels(tables["tasks"], answers, len(labellers[0].classes)),
         *_results.describe_tables(tables, earlier),
         *(text for text in map(in_flags, found) if text not in notes),
-        f"Wrote {', '.join([*files, MODEL])} to {flags.out}",
+        f"Wrote {', '.join(files)} to {flags.out}",
         sep="\n",
     )
+
+
+def _read_tasks(
+    flags: Namespace, exports: Exports, answers: pd.DataFrame
+) -> tuple[_inputs.TaskData, Review]:
+    """Read the data and the true labels of the tasks that will get a label."""
+    answered = pd.Index(answers["task"].unique())
+    # A task that lost all its answers may still have data, or a gold label.
+    tasks = answered.union(exports.rows["task"].unique(), sort=False)
+    data = _inputs.read_task_data(flags, exports, tasks, flags.categorical)
+    review = read_review(flags, exports, answers, data.tasks)
+    if flags.kind == "none":
+        is_gold = tasks.isin(review.gold.index.get_level_values(0))
+        data = _inputs.TaskData(tasks[tasks.isin(answered) | is_gold])
+    return data, review
 
 
 def _check_classes(questions: dict[str, Answers], column: str) -> None:
@@ -163,20 +146,20 @@ def _consensus(flags: Namespace, exports: Exports) -> Consensus:
         workers = exports.rows["worker"].unique()
         groups = read_groups(flags.groups, exports.columns["worker"])
         groups.index = pd.Index(unguarded(groups.index, workers))
-        groups = groups[
-            _inputs.are_among(groups.index, workers, "worker", flags.groups)
-        ]
+        is_in_run = _inputs.are_among(groups.index, workers, "worker", flags.groups)
+        groups = groups[is_in_run]
     reference = _inputs.named_workers(exports, flags.reference, "--reference")
     return Consensus(order, groups, sorted(reference) or None)
 
 
-def _estimator(flags: Namespace, consensus: Consensus, votes: Votes) -> Any:
+def _estimator(flags: Namespace, consensus: Consensus, answers: Answers) -> Any:
     """Give the estimator of one question."""
     is_distribution = flags.aggregation == "distribution"
     if flags.kind == "none":
         return AnswerDistribution(consensus) if is_distribution else consensus
     from .._waum._aggregator import WAUMAggregator
 
+    votes = answers.votes
     same_name = ("alpha", "prune_by", "aggregation", "margin", "device", "verbose")
     params = {name: getattr(flags, name) for name in same_name}
     if flags.kind == "texts" and flags.encoder is None:
