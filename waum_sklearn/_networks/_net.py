@@ -1,4 +1,4 @@
-"""The skorch net that every training uses, with its loss and its lean loop."""
+"""The skorch net that every training uses: its loop, its loss and its stored form."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Self
@@ -8,17 +8,42 @@ import torch
 from scipy import sparse
 from skorch import NeuralNetClassifier
 from skorch.callbacks import Callback, EarlyStopping, LRScheduler
+from skorch.history import History
+from skorch.utils import params_for
 from torch import nn
 from torch.utils.data import Subset
 
-from .._data._features import Features
+from .._data._features import Features, Scaling
+from .._storage._format import register_part
 from .._utils._devices import cpu_by_default, resolve_device
 from .._utils._messages import warn
 from ._batches import Batch, Batches, Rows, Targets
-from ._callbacks import Watcher
+from ._callbacks import EpochLoss, Watcher
 from ._copies import copied
 from ._inputs import DatasetRows, Input, from_tensor, is_dataset, tensors_of
 from ._mlp import MLP
+
+# What is stored of a net, beside the nested settings, and which callbacks are not.
+_SETTINGS = (
+    "module",
+    "criterion",
+    "optimizer",
+    "lr",
+    "max_epochs",
+    "batch_size",
+    "train_split",
+    "verbose",
+    "compile",
+    "classes",
+)
+_STOCK_CALLBACKS = (
+    "epoch_timer",
+    "train_loss",
+    "valid_loss",
+    "valid_acc",
+    "print_log",
+    "lr_decay",
+)
 
 
 def softmax(logits: torch.Tensor) -> torch.Tensor:
@@ -319,3 +344,59 @@ def _per_answer(rows: torch.Tensor, place: torch.Tensor | None) -> torch.Tensor:
         return rows
     # Each form has a reproducible gradient on only one kind of device.
     return rows.index_select(0, place) if rows.is_cpu else rows[place]
+
+
+def _to_plain(net: CrowdNet) -> dict[str, Any]:
+    """Take a net apart, free of skorch's internals. The user's parts stay whole."""
+    settings = {
+        name: value
+        for name, value in net.get_params(deep=False).items()
+        if (name in _SETTINGS or "__" in name) and not isinstance(value, EpochLoss)
+    }
+    if net.optimizer is torch.optim.Adam:
+        del settings["optimizer"]
+    module = net.module_
+    if net.module is MLP:
+        del settings["module"]
+        module = [weights.detach().numpy() for weights in module.parameters()]
+    is_stock = type(net.criterion_) is torch.nn.CrossEntropyLoss
+    return {
+        "scaling": settings.pop("module__scaling") if net.module is MLP else None,
+        "settings": settings,
+        "module": module,
+        "criterion": None if is_stock else net.criterion_,
+        "callbacks": [c for c in net.callbacks_ if c[0] not in _STOCK_CALLBACKS],
+        "history": net.history.to_list(),
+    }
+
+
+@cpu_by_default()
+def _from_plain(
+    scaling: Scaling | None,
+    settings: dict[str, Any],
+    module: Any,
+    criterion: Any,
+    callbacks: list[tuple[str, Any]],
+    history: list[dict[str, Any]],
+) -> CrowdNet:
+    """Put a net together again, without building or resetting the user's parts."""
+    settings = {"optimizer": torch.optim.Adam} | settings
+    if scaling is not None:
+        settings |= {"module": MLP, "module__scaling": scaling}
+        with torch.random.fork_rng(devices=[]):  # new layers draw their weights
+            weights, module = module, MLP(**params_for("module", settings)).double()
+        for parameter, values in zip(module.parameters(), weights, strict=True):
+            parameter.data = torch.tensor(values)
+    ready = {"module": module, "callbacks": "disable", "compile": False}
+    if criterion is not None:
+        ready["criterion"] = criterion
+    rest = {k: v for k, v in settings.items() if k.partition("__")[0] not in ready}
+    net = CrowdNet(**rest, **ready, predict_nonlinearity=softmax).initialize()
+    for name, value in settings.items():
+        setattr(net, name, value)
+    net.callbacks, net.callbacks_ = callbacks, callbacks
+    net.history = History(history)
+    return net.finish()
+
+
+register_part(CrowdNet, "net", _to_plain, _from_plain)

@@ -13,7 +13,6 @@ from torch.optim.lr_scheduler import CosineAnnealingLR, CosineAnnealingWarmResta
 
 from .._data._features import Features, Scaling, n_values
 from .._utils._devices import seeded
-from . import _stored_net  # noqa: F401 (it tells pickle how to store a net)
 from ._batches import SoftLabelled, Stacked
 from ._callbacks import (
     EpochBar,
@@ -50,11 +49,11 @@ class Network:
     """Trains any number of nets through skorch. One seed gives one start."""
 
     settings: Settings  # skorch's, checked, and "auto" where the user left it
-    stage: Stage
     n_classes: int
     scaling: Scaling | None  # for the default module only
     device: torch.device
     verbose: int
+    stage: Stage = Stage.MARGINS
     brief: bool = False  # trains for a share of the epochs
 
     def with_settings(self, **settings: Any) -> Self:

@@ -67,13 +67,13 @@ def fit_and_predict(
 def cross_fit(setup: Setup, kept: np.ndarray) -> tuple[Labelling, list[Predictor]]:
     """Label the tasks from their answers and features. Give the folds' models too."""
     rng, votes = np.random.default_rng(setup.seed), setup.answers.votes
-    settings, crowd = setup.label_method, ShardedAnswers.of(setup.answers)
-    fit = settings.fit(crowd, correct=False)
+    method, answers = setup.label_method, ShardedAnswers.of(setup.answers)
+    fit = method.fit(answers, correct=False)
     proba = np.full((votes.n_tasks, votes.n_classes), 1 / votes.n_classes, np.float32)
     is_silent = setup.params["verbose"] != 1
     with Parallel(setup.params["n_jobs"]) as parallel:
         for n_folds in tqdm(_N_FOLDS, "Cross-fitting", unit="round", disable=is_silent):
-            labels = settings.targets(votes, fit)
+            labels = method.targets(votes, fit)
             parts = deal(votes, kept, labels.argmax(axis=1), n_folds, rng)
             predict = partial(fit_and_predict, setup.fold, setup.X, labels, kept)
             results = parallel(
@@ -82,7 +82,7 @@ def cross_fit(setup: Setup, kept: np.ndarray) -> tuple[Labelling, list[Predictor
             )
             for part, (_, held_out) in zip(parts, results, strict=True):
                 proba[part] = held_out
-            fit = settings.fit(crowd, Shards([proba]), correct=False)
+            fit = method.fit(answers, Shards([proba]), correct=False)
             if fit.model.feature_weight == 0:
                 # More rounds could only feed on a pattern found by chance.
                 warn(
@@ -91,11 +91,11 @@ def cross_fit(setup: Setup, kept: np.ndarray) -> tuple[Labelling, list[Predictor
                     "order of the tasks; if they are, use more telling features or "
                     "more tasks."
                 )
-                return settings.fit(crowd), []
-            if not settings.gains_from_rounds(fit):
+                return method.fit(answers), []
+            if not method.gains_from_rounds(fit):
                 break
     predictors = [predictor for predictor, _ in results[:_N_STORED]]
-    return settings.fit(crowd, Shards([proba])), predictors
+    return method.fit(answers, Shards([proba])), predictors
 
 
 def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:

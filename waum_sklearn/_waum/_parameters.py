@@ -168,50 +168,42 @@ class Setup:
         scaling: Scaling | None = None,
     ) -> None:
         self.params, self.answers, self.seed = params, aligned.answers, seed
-        self.device = checked_device(params["device"])
-        votes, aggregation = self.answers.votes, params["aggregation"]
-        is_cross_fitted = aggregation in CROSS_FITTED
+        self.device = device = checked_device(params["device"])
         label_model = params["consensus"] or Consensus()
-        if aggregation == "distribution":
+        if params["aggregation"] == "distribution":
             label_model = AnswerDistribution(label_model)
         self.label_method = label_model.__settings__(ShardedAnswers.of(self.answers))
 
         first = later = checked_settings(params, X, final=False)
+        classifier, votes = params["feature_model"], self.answers.votes
+        is_cross_fitted = params["aggregation"] in CROSS_FITTED
         learns_labels = params["train_final"] or params["alpha"] == "auto"
-        if params["feature_model"] is None and (learns_labels or is_cross_fitted):
+        if classifier is None and (learns_labels or is_cross_fitted):
             later = checked_settings(params, X, final=True)
             check_fresh_start(first, later)
         if params["module"] is not None:
             scaling = None
         elif scaling is None or votes.is_labelled.sum() < len(aligned.task_of_row):
             scaling = Scaling.measure(X, np.flatnonzero(votes.is_labelled))
-        self.X = X = upload(X, self.device)
+        self.X = X = upload(X, device)
 
-        self.margins = Network(
-            first,
-            Stage.MARGINS,
-            votes.n_classes,
-            scaling,
-            self.device,
-            params["verbose"],
-        )
+        network = Network(first, votes.n_classes, scaling, device, params["verbose"])
         if first["lr"] == "auto":
-            dataset = Stacked(X, votes, params["batch_by"])
-            self.margins = self.margins.with_rate(dataset, seed)
-        if params["feature_model"] is not None:
-            self.trial = Classifier(
-                params["feature_model"], self.answers.classes, layout
-            )
-            learns_shares = aggregation == "distribution"
+            network = network.with_rate(Stacked(X, votes, params["batch_by"]), seed)
+        self.margins = network
+        if classifier is not None:
+            self.trial = Classifier(classifier, self.answers.classes, layout)
+            learns_shares = params["aggregation"] == "distribution"
             self.final = self.fold = replace(self.trial, learns_shares=learns_shares)
             return
+
         stage = Stage.POSTERIOR if is_cross_fitted else Stage.VOTE
-        self.final = replace(self.margins, settings=later, stage=stage)
+        final = replace(network, settings=later, stage=stage)
         if all(later[name] == first[name] for name in ("lr", "optimizer")):
-            self.final = self.final.with_settings(lr=self.margins.settings["lr"])
+            final = final.with_settings(lr=network.settings["lr"])
         elif later["lr"] == "auto":
             shares = SoftLabelled(X, np.flatnonzero(votes.n_answers), votes.shares())
-            self.final = self.final.with_rate(shares, seed)
-        brief = self.final.one_of_many(brief=True)
+            final = final.with_rate(shares, seed)
+        self.final, brief = final, final.one_of_many(brief=True)
         self.trial = replace(brief, stage=Stage.VOTE)
         self.fold = replace(brief, stage=Stage.FOLD)

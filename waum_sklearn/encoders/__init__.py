@@ -3,6 +3,6 @@
 They need the `embed` extra.
 """
 
-from ._pretrained import ImageEncoder, TextEncoder
+from ._encoders import ImageEncoder, TextEncoder
 
 __all__ = ["ImageEncoder", "TextEncoder"]

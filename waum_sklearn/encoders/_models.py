@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,10 +18,7 @@ from .._utils._devices import cpu_by_default
 from .._utils._extras import import_extra
 from .._utils._image_files import WORKING_SIDE, open_rgb
 
-_Model = TypeVar("_Model")
-
 _MAX_TOKENS = 512
-
 # A processor enlarges the short side, which would make a thin image huge.
 _MAX_ASPECT = 1_000
 
@@ -46,7 +43,7 @@ def quietly() -> Iterator[None]:
             library.enable_progress_bar()
 
 
-def to_files(*savers: Callable[[str], object]) -> dict[str, bytes]:
+def _to_files(*savers: Callable[[str], object]) -> dict[str, bytes]:
     """Give what the `savers` write to a folder. Later libraries read these files."""
     with TemporaryDirectory() as folder, quietly():
         for save in savers:
@@ -55,7 +52,7 @@ def to_files(*savers: Callable[[str], object]) -> dict[str, bytes]:
         return {p.relative_to(folder).as_posix(): p.read_bytes() for p in paths}
 
 
-def from_files(files: dict[str, bytes], load: Callable[[str], _Model]) -> _Model:
+def _from_files(files: dict[str, bytes], load: Callable[[str], Any]) -> Any:
     """Write the `files` to a folder, and load a model from it."""
     with TemporaryDirectory(ignore_cleanup_errors=True) as folder, quietly():
         for name, content in files.items():
@@ -64,7 +61,7 @@ def from_files(files: dict[str, bytes], load: Callable[[str], _Model]) -> _Model
         return load(folder)
 
 
-def detach_from_files(network: torch.nn.Module) -> None:
+def _detach_from_files(network: torch.nn.Module) -> None:
     """Copy the weights, which may map a file that is later deleted or rewritten."""
     for tensor in (*network.parameters(), *network.buffers()):
         tensor.data = tensor.data.clone()
@@ -135,7 +132,7 @@ def _load(name: str) -> Any:
         trust_remote_code=False,
         local_files_only=os.path.isdir(name),
     )
-    detach_from_files(network)
+    _detach_from_files(network)
     tokenizer: Any = getattr(network, "tokenizer", None)
     if getattr(tokenizer, "pad_token", "") is None:  # any will do: padding is masked
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.convert_ids_to_tokens(0)
@@ -143,15 +140,11 @@ def _load(name: str) -> Any:
 
 
 def _write_text_model(model: TextModel) -> dict[str, Any]:
-    return {"files": to_files(partial(model.network.save, create_model_card=False))}
+    return {"files": _to_files(partial(model.network.save, create_model_card=False))}
 
 
-register_part(
-    TextModel,
-    "text_model",
-    _write_text_model,
-    lambda files: TextModel(from_files(files, _load)),
-)
+def _read_text_model(files: dict[str, bytes]) -> TextModel:
+    return TextModel(_from_files(files, _load))
 
 
 @dataclass(frozen=True, eq=False)
@@ -171,7 +164,7 @@ class ImageModel:
         network, report = transformers.AutoModel.from_pretrained(
             name, trust_remote_code=False, output_loading_info=True
         )
-        detach_from_files(network)
+        _detach_from_files(network)
         if hasattr(network.config, "mask_ratio"):
             network.config.mask_ratio = 0.0  # MAE would hide patches at random
         processor = transformers.AutoImageProcessor.from_pretrained(
@@ -228,13 +221,14 @@ class ImageModel:
 
 
 def _write_image_model(model: ImageModel) -> dict[str, Any]:
-    files = to_files(model.network.save_pretrained, model.processor.save_pretrained)
+    files = _to_files(model.network.save_pretrained, model.processor.save_pretrained)
     # The files hold a random pooler like any other.
     return {"files": files, "has_pooler": model.has_pooler}
 
 
 def _read_image_model(files: dict[str, bytes], has_pooler: bool) -> ImageModel:
-    return replace(from_files(files, ImageModel.load)[0], has_pooler=has_pooler)
+    return replace(_from_files(files, ImageModel.load)[0], has_pooler=has_pooler)
 
 
+register_part(TextModel, "text_model", _write_text_model, _read_text_model)
 register_part(ImageModel, "image_model", _write_image_model, _read_image_model)

@@ -1,13 +1,13 @@
-"""What the text and the image encoder share: loading, batches and the cache."""
+"""The encoders of texts and of images, with their batches and their cache."""
 
 import hashlib
 import sqlite3
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from io import BytesIO
 from os import PathLike, fspath
 from pathlib import Path
-from typing import Any, Protocol, Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,31 +20,18 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 from tqdm.auto import tqdm
 
-from .._storage._format import Stored
+from .._storage._format import Stored, public
 from .._utils._devices import checked_device, cpu_by_default, resolve_device
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
 from .._utils._parameters import COUNT, Rule
 from ._models import ImageModel, TextModel, quietly
 
-
-class Embedder(Protocol):
-    """A loaded model."""
-
-    @property
-    def network(self) -> torch.nn.Module:
-        """All of its layers."""
-
-    @property
-    def body(self) -> torch.nn.Module:
-        """The part that users know as `model_`."""
-
-    def embed(self, items: list[Any]) -> np.ndarray:
-        """Embed one batch."""
+_PATH = Rule(lambda v: isinstance(v, str | PathLike), "a string or a path")
 
 
 class BaseEncoder(
-    Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator, ABC
+    Stored, ClassNamePrefixFeaturesOutMixin, TransformerMixin, BaseEstimator
 ):
     """Load a model, and embed in batches whatever is not in the cache."""
 
@@ -52,6 +39,8 @@ class BaseEncoder(
     _items_are: str
     _library: str
     _model_class: type[TextModel | ImageModel]
+    _example: Callable[..., Any]  # gives an item on which to try the model
+    _content: Callable[..., bytes]  # gives the bytes that identify an item
 
     def __init__(
         self,
@@ -81,9 +70,9 @@ class BaseEncoder(
         self : object
             The fitted encoder.
         """
-        Rule(_is_path, "a model's name or a folder").check(model=self.model)
+        _PATH.check(model=self.model)
         COUNT.check(batch_size=self.batch_size)
-        Rule(_is_path, "a folder").or_none().check(cache_dir=self.cache_dir)
+        _PATH.or_none().check(cache_dir=self.cache_dir)
         checked_device(self.device)
         import_extra(self._library, "embed")
         self.__dict__.pop("_model_digest", None)  # a failed load leaves us unfitted
@@ -109,7 +98,7 @@ class BaseEncoder(
         for name, weights in model.network.state_dict().items():
             if name not in untrained:
                 digest.update(weights.contiguous().numpy())
-        self._embedder: Embedder = model
+        self._embedder = model
         self._model_digest = digest.digest()
         return self
 
@@ -138,21 +127,21 @@ class BaseEncoder(
             for item in items
         ]
         vectors = np.empty((len(items), self._n_features_out), dtype=np.float32)
-        with open_cache(self.cache_dir) as cache, cpu_by_default():
+        find = "SELECT vector FROM vectors WHERE digest = ?"
+        with _open_cache(self.cache_dir) as cache, cpu_by_default():
             new = {
                 digest: item
                 for digest, item in zip(digests, items, strict=True)
-                if cache.get(digest) is None
+                if cache.execute(find, [digest]).fetchone() is None
             }
-            for batch, embedded in self._embedded_batches(new):
-                cache.add(batch, embedded)
+            self._embed(new, cache)
             for row, digest in enumerate(digests):
-                vectors[row] = cache.get(digest)
+                (stored,) = cache.execute(find, [digest]).fetchone()
+                vectors[row] = np.frombuffer(stored, dtype="<f4")
         return vectors
 
-    def _embedded_batches(
-        self, items: dict[bytes, Any]
-    ) -> Iterator[tuple[list[bytes], np.ndarray]]:
+    def _embed(self, items: dict[bytes, Any], cache: sqlite3.Connection) -> None:
+        """Put the vector of each item in the `cache`, under the item's digest."""
         # Texts of about the same length need little padding.
         digests = sorted(items, key=lambda digest: len(str(items[digest])))
         hidden = not (self.verbose and items)
@@ -161,10 +150,11 @@ class BaseEncoder(
             with tqdm(desc="Embedding", total=len(items), disable=hidden) as bar:
                 for start in range(0, len(digests), self.batch_size):
                     batch = digests[start : start + self.batch_size]
-                    yield (
-                        batch,
-                        self._embedder.embed([items[digest] for digest in batch]),
-                    )
+                    vectors = self._embedder.embed([items[digest] for digest in batch])
+                    stored = map(np.ndarray.tobytes, vectors.astype("<f4"))
+                    rows = zip(batch, stored, strict=True)
+                    with cache:  # commits, so that an interrupted run keeps its work
+                        cache.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
                     bar.update(len(batch))
         finally:
             self._embedder.network.cpu()
@@ -186,14 +176,6 @@ class BaseEncoder(
             )
         return items.tolist()
 
-    @abstractmethod
-    def _example(self) -> Any:
-        """Give an item on which to try the model."""
-
-    @abstractmethod
-    def _content(self, item: Any) -> bytes:
-        """Give the bytes that identify an item."""
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model_digest")
 
@@ -205,44 +187,130 @@ class BaseEncoder(
         return tags
 
 
-def _is_path(value: Any) -> bool:
-    return isinstance(value, str | PathLike)
-
-
-class VectorCache:
-    """Float32 vectors under the digest of what they were computed from."""
-
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._database = database
-        database.execute(
-            "CREATE TABLE IF NOT EXISTS vectors (digest BLOB PRIMARY KEY, vector BLOB)"
-        )
-
-    def get(self, digest: bytes) -> np.ndarray | None:
-        """Give a stored vector, or None."""
-        query = "SELECT vector FROM vectors WHERE digest = ?"
-        row = self._database.execute(query, [digest]).fetchone()
-        return None if row is None else np.frombuffer(row[0], dtype="<f4")
-
-    def add(self, digests: Sequence[bytes], vectors: np.ndarray) -> None:
-        """Store vectors at once, so that an interrupted run keeps what it has done."""
-        rows = zip(digests, map(np.ndarray.tobytes, vectors.astype("<f4")), strict=True)
-        with self._database:
-            self._database.executemany("REPLACE INTO vectors VALUES (?, ?)", rows)
-
-
 @contextmanager
-def open_cache(folder: str | PathLike[str] | None) -> Iterator[VectorCache]:
+def _open_cache(folder: str | PathLike[str] | None) -> Iterator[sqlite3.Connection]:
     """Open the cache in `folder`; with None, one that is gone once it is closed."""
     path = ""
     if folder is not None:
         Path(folder).expanduser().mkdir(parents=True, exist_ok=True)
         path = str(Path(folder, "embeddings.sqlite").expanduser())
+    table = "vectors (digest BLOB PRIMARY KEY, vector BLOB)"
     try:
-        with closing(sqlite3.connect(path, timeout=60)) as database:
-            yield VectorCache(database)
+        with closing(sqlite3.connect(path, timeout=60)) as cache:
+            cache.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            yield cache
     except sqlite3.DatabaseError as error:
         raise OSError(
             f"The cache {path} cannot be used ({error}). Delete it, or choose another "
             "folder."
         ) from error
+
+
+@public
+class TextEncoder(BaseEncoder):
+    """Embed texts with a pretrained model.
+
+    The model runs in sentence-transformers, with the pooling, the length, the default
+    prompt and the further layers that it states. One that states none gives the mean
+    over at most 512 tokens, or the last of them for a causal language model. Vectors
+    have unit length, unless the model states another similarity than the cosine.
+
+    Parameters
+    ----------
+    model : str or path-like, default="sentence-transformers/all-MiniLM-L6-v2"
+        A model's name on Hugging Face, or a folder that holds one.
+    batch_size : int, default=32
+        The number of texts in one forward pass.
+    cache_dir : path-like, default=None
+        A folder in which embeddings are kept, by model and text, so that no text
+        is embedded twice. None keeps nothing.
+    device : str or torch.device, default="auto"
+        "cpu" or a CUDA device. "auto" takes a GPU when there is one.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    model_ : torch.nn.Module
+        The network. It is stored on the CPU.
+
+    See Also
+    --------
+    ImageEncoder : The same for images.
+    """
+
+    _item_types = (str,)
+    _items_are = "texts"
+    _library, _model_class = "sentence_transformers", TextModel
+
+    def __init__(
+        self,
+        model: str | PathLike[str] = "sentence-transformers/all-MiniLM-L6-v2",
+        *,
+        batch_size: int = 32,
+        cache_dir: str | PathLike[str] | None = None,
+        device: Any = "auto",
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(model, batch_size, cache_dir, device, verbose)
+
+    def _example(self) -> str:
+        return "text"
+
+    def _content(self, item: str) -> bytes:
+        return item.encode()
+
+
+@public
+class ImageEncoder(BaseEncoder):
+    """Embed image files with a pretrained model.
+
+    An embedding is the model's pooled output, or else its class token, or else the
+    mean of the patches. A photo is turned upright by its EXIF tag, and transparency
+    becomes white. An image of more than 8 bits is scaled by the range of its type,
+    which is 0 to 1 for floats.
+
+    Parameters
+    ----------
+    model : str or path-like, default="facebook/dinov2-small"
+        A model's name on Hugging Face, or a folder that holds one.
+    batch_size : int, default=16
+        The number of images in one forward pass.
+    cache_dir : path-like, default=None
+        A folder in which embeddings are kept, by model and file content, so that no
+        image is embedded twice, even if it is moved. None keeps nothing.
+    device : str or torch.device, default="auto"
+        "cpu" or a CUDA device. "auto" takes a GPU when there is one.
+    verbose : int, default=0
+        1 shows a progress bar.
+
+    Attributes
+    ----------
+    model_ : torch.nn.Module
+        The network. It is stored on the CPU.
+
+    See Also
+    --------
+    TextEncoder : The same for texts.
+    """
+
+    _item_types = (str, PathLike)
+    _items_are = "image files"
+    _library, _model_class = "transformers", ImageModel
+
+    def __init__(
+        self,
+        model: str | PathLike[str] = "facebook/dinov2-small",
+        *,
+        batch_size: int = 16,
+        cache_dir: str | PathLike[str] | None = None,
+        device: Any = "auto",
+        verbose: int = 0,
+    ) -> None:
+        super().__init__(model, batch_size, cache_dir, device, verbose)
+
+    def _example(self) -> BytesIO:
+        return BytesIO(b"P5 8 8 255 " + bytes(64))  # a black square
+
+    def _content(self, item: str | PathLike[str]) -> bytes:
+        return Path(item).read_bytes()
