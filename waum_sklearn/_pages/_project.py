@@ -91,8 +91,9 @@ class Project:
             data = json.JSONDecoder().raw_decode(text)[0]
             if "project" in data:
                 return cls(**data["project"])
-            classes = [one["name"] for one in data["classes"]]
-            return cls("", "", classes, data["fingerprint"]["answers"])  # format 2
+            from .._storage._format_2 import to_project
+
+            return cls(**to_project(data))
         except (OSError, ValueError, KeyError, TypeError):
             return None
 

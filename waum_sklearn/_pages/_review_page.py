@@ -1,4 +1,4 @@
-"""The page on which a person checks doubtful labels, and audits a random sample."""
+"""The page on which a person checks uncertain labels, and audits a random sample."""
 
 import json
 import os
@@ -8,7 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.resources import files
 from itertools import groupby
-from operator import attrgetter
+from operator import itemgetter
 from pathlib import Path
 from string import Template
 from typing import Any, Self
@@ -16,6 +16,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from .. import _storage
 from .._data._questions import of_question
 from .._reports._content import data_url, look_up
 from .._reports._summary import FitSummary
@@ -32,13 +33,17 @@ _TEXT_LENGTH = 20_000
 _IMAGE_SIZE = 640
 _IMAGE_BYTES = 28_000
 _BYTES_HASHED = 2**16  # of an image
-_SCRIPTS = ["decisions", "format-2", "queue", "classes", "view"]
+_BY_CHANCE = 1e-4  # that another sample lies as early in the audit's order
+
+_FOLDER = files(__package__) / "templates"
+_SCRIPTS = [
+    files(_storage) / "review-format-2.js",
+    *(_FOLDER / f"review-{x}.js" for x in ["decisions", "queue", "classes", "view"]),
+]
 
 # Each row of a download names its project and its time, whatever the file is renamed.
 _STAMP = re.compile(rb"waum-([0-9a-f]{10})-(\d{13})")
 _NAME = re.compile(r"(?:reviewed|audit)-.*-([0-9a-f]{10})\b")
-
-_BY_CHANCE = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,62 +90,23 @@ def review_page(
     n_tasks = _N_TASKS if images is None else _N_IMAGES
     n_tasks = min(n_tasks, max(_N_DECISIONS // len(summaries), _FEWEST_TASKS))
     checked, audited = (latest_labels(f.labels for f in fs) for fs in (reviewed, audit))
-    items = pd.concat(
-        [
-            _items(summary, of_question(checked, q), of_question(audited, q)).assign(
-                question=k
-            )
-            for k, (q, summary) in enumerate(summaries.items())
-        ],
-        ignore_index=True,
-    )
-    items["number"], tasks = pd.factorize(items["task"])
-
-    def shown(asked: pd.DataFrame, describe: Any) -> Iterator[dict[str, Any]]:
-        described: dict[int, dict[str, Any]] = {}
-        for k, summary in enumerate(summaries.values()):
-            rows = asked["position"][asked["question"] == k]
-            described |= dict(
-                zip(rows.index, describe(summary, rows.to_numpy()), strict=True)
-            )
-        for task, group in groupby(asked.itertuples(), attrgetter("task")):
-            # An audited question holds its place in Check, but is not shown there.
-            questions = [
-                {"question": item.question}
-                | (
-                    described[item.Index]
-                    if item.is_open
-                    else {"audited": guard(item.audited)}
-                )
-                for item in group
-            ]
-            is_open = not all("audited" in question for question in questions)
-            content = _content(task, texts, images) if is_open else {}
-            yield _named(task) | content | {"questions": questions}
-
-    # A task comes up once, for the likeliest error among its questions.
-    to_check = items[items["needs_check"]]
-    lowest = to_check.groupby("number")["belief"].transform("min")
-    to_check = to_check.iloc[np.lexsort((to_check["number"], lowest))]
-    # The audit never looks at Check, or it would no longer be random.
-    to_audit = items[items["is_open"]]
-    place = audit_order(tasks).argsort()[to_audit["number"]]
-    to_audit = to_audit.iloc[place.argsort(kind="stable")]
-    queues = [("check", to_check, _verdicts), ("audit", to_audit, _places)]
-    for name, asked, describe in queues:
-        is_open = asked["is_open"]
-        opens_a_task = is_open & ~asked.duplicated(["number", "is_open"])
-        queue = _fitting(shown(asked[opens_a_task.cumsum() <= n_tasks], describe), room)
-        data[name] |= {"tasks": queue, "nOpen": int(is_open.sum())}
+    items = _items(summaries, checked, audited)
+    to_check, to_audit = items[items["needs_check"]], items[items["is_open"]]
+    for name, asked, queue in [
+        ("check", to_check, _check_queue(to_check, n_tasks, list(summaries.values()))),
+        ("audit", to_audit, _audit_queue(to_audit, n_tasks)),
+    ]:
+        data[name]["tasks"] = _fitting(_by_task(queue, texts, images), room)
+        data[name]["nOpen"] = int(asked["is_open"].sum())
     data["audit"]["nPassed"] = sum(
         int(np.sum(~audit_reach(summary.answers.tasks, of_question(audited, q).index)))
         for q, summary in summaries.items()
     )
     data["run"] = zlib.crc32(_json(data).encode())
-    return Template(_source("review.html")).substitute(
+    return Template((_FOLDER / "review.html").read_text("utf-8")).substitute(
         project=project,
-        style=_source("review.css"),
-        script="\n".join(_source(f"review-{name}.js") for name in _SCRIPTS),
+        style=(_FOLDER / "review.css").read_text("utf-8"),
+        script="\n".join(script.read_text("utf-8") for script in _SCRIPTS),
         data=_json(data),
     )
 
@@ -164,20 +130,77 @@ def _questions(summaries: dict[str, FitSummary]) -> Iterator[dict[str, Any]]:
         yield _named(name) | {"classes": offered}
 
 
-def _items(summary: FitSummary, checked: pd.Series, audited: pd.Series) -> pd.DataFrame:
-    """Give a row for each task of one question."""
-    tasks, votes = summary.answers.tasks, summary.answers.votes
-    return pd.DataFrame(
-        {
-            "task": tasks,
-            "position": np.arange(len(tasks)),
-            # Tasks with no answer come last: their labels are not trained on.
-            "belief": summary.confidence + 2 * (votes.n_answers == 0),
-            "needs_check": ~votes.is_gold & ~tasks.isin(checked.index),
-            "is_open": ~tasks.isin(audited.index),
-            "audited": audited.reindex(tasks).to_numpy(),
-        }
-    )
+def _items(
+    summaries: dict[str, FitSummary], checked: pd.Series, audited: pd.Series
+) -> pd.DataFrame:
+    """Give a row for each question about each task."""
+    tables = {}
+    for k, (question, summary) in enumerate(summaries.items()):
+        tasks, votes = summary.answers.tasks, summary.answers.votes
+        is_checked = votes.is_gold | tasks.isin(of_question(checked, question).index)
+        tables[k] = pd.DataFrame(
+            {
+                "task": tasks,
+                "label": summary.label,
+                "confidence": summary.confidence,
+                "pruned": summary.pruned,
+                "is_answered": votes.n_answers > 0,
+                "needs_check": ~is_checked,
+                "audited": of_question(audited, question).reindex(tasks).to_numpy(),
+            }
+        )
+    items = pd.concat(tables, names=["question", "position"]).reset_index()
+    number, tasks = pd.factorize(items["task"])
+    hashes = stable_hashes(tasks.tolist())[number]
+    return items.assign(number=number, hash=hashes, is_open=items["audited"].isna())
+
+
+def _check_queue(
+    items: pd.DataFrame, n_tasks: int, summaries: list[FitSummary]
+) -> Iterator[tuple[Hashable, dict[str, Any]]]:
+    """Order the tasks by their likeliest error. Classes are given by position."""
+    # Tasks with no answer come last: their labels are not trained on.
+    rank = items["confidence"] + 2 * ~items["is_answered"]
+    lowest = rank.groupby(items["number"]).transform("min")
+    items = _first(items.iloc[np.lexsort((items["number"], lowest))], n_tasks)
+    positions = items[items["is_open"]].groupby("question")["position"]
+    votes = {k: summaries[k].votes_on(rows.to_numpy()) for k, rows in positions}
+    for item in items.itertuples():
+        if item.is_open:
+            shown = {
+                "label": item.label,
+                "confidence": round(item.confidence, 3),
+                "votes": next(votes[item.question]),
+                "pruned": item.pruned,
+            }
+        else:  # it holds its place, for the download, but is not asked
+            shown = {"audited": guard(item.audited)}
+        yield item.task, {"question": item.question} | shown
+
+
+def _audit_queue(
+    items: pd.DataFrame, n_tasks: int
+) -> Iterator[tuple[Hashable, dict[str, Any]]]:
+    """Follow `audit_order`. To heed Check would make the sample less random."""
+    for item in _first(items.sort_values("hash", kind="stable"), n_tasks).itertuples():
+        yield item.task, {"question": item.question, "place": item.hash / 2.0**64}
+
+
+def _first(items: pd.DataFrame, n_tasks: int) -> pd.DataFrame:
+    """Cut a queue after `n_tasks` tasks that have an open question."""
+    opens_a_task = items["is_open"] & ~items.duplicated(["number", "is_open"])
+    return items[opens_a_task.cumsum() <= n_tasks]
+
+
+def _by_task(
+    queue: Iterable[tuple[Hashable, dict[str, Any]]], texts: Any, images: Any
+) -> Iterator[dict[str, Any]]:
+    """Give each task once, with its questions and, if any is asked, its content."""
+    for task, group in groupby(queue, itemgetter(0)):
+        questions = [question for _, question in group]
+        is_open = not all("audited" in question for question in questions)
+        content = _content(task, texts, images) if is_open else {}
+        yield _named(task) | content | {"questions": questions}
 
 
 def _named(value: Hashable) -> dict[str, Any]:
@@ -228,25 +251,6 @@ def _image_bytes(image: Any) -> bytes:
         return b"%d" % os.path.getsize(image) + file.read(_BYTES_HASHED)
 
 
-def _verdicts(summary: FitSummary, positions: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Give the votes and our label, with each class as its position."""
-    tallies = summary.answers.take(positions).votes.tally()
-    for position, tally in zip(positions, tallies, strict=True):
-        label = int(summary.probas[position].argmax())
-        yield {
-            "label": label,
-            "confidence": round(float(summary.posterior[position, label]), 3),
-            "votes": {int(k): int(tally[k]) for k in np.flatnonzero(tally)},
-            "pruned": bool(summary.cut and summary.cut.pruned[position]),
-        }
-
-
-def _places(summary: FitSummary, positions: np.ndarray) -> Iterator[dict[str, Any]]:
-    """Give each task's place in the audit's order, which holds for every run."""
-    hashes = stable_hashes(summary.answers.tasks[positions])
-    return ({"place": place} for place in (hashes / 2.0**64).tolist())
-
-
 def _fitting(items: Iterable[Any], n_bytes: int) -> list[Any]:
     """Take items from the start for as long as they fit."""
     taken = []
@@ -266,10 +270,6 @@ def _json(value: Any) -> str:
     """Spell a value so that no text in it can end its script element."""
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
     return text.replace("<", r"\u003c")
-
-
-def _source(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
 
 
 def audit_order(tasks: pd.Index) -> np.ndarray:

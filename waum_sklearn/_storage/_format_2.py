@@ -40,6 +40,16 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
     return state
 
 
+def to_project(page: dict[str, Any]) -> dict[str, Any]:
+    """Give the fields of a project from the data of a review page, which knew none.
+
+    `review-format-2.js` converts the decisions that such a page stored in the browser.
+    """
+    classes = [one["name"] for one in page["classes"]]
+    sample = page["fingerprint"]["answers"]
+    return {"id": "", "name": "", "classes": classes, "sample": sample}
+
+
 def _refitted(
     old: dict[str, Any], answers: Answers, read: Callable[[Any], Any]
 ) -> tuple[CorrectedModel, int]:
