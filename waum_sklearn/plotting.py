@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -146,7 +147,7 @@ class WAUMDistributionDisplay:
         if by_class:
             self._draw_classes(edges, max_classes)
         else:
-            self._draw_bars(self.tasks, edges)
+            self._draw_bars(edges, _layout.count_in_bins(self.tasks, edges))
             ax.set_ylabel("Tasks")
             ax.locator_params(axis="y", integer=True)
         if cut is not None:
@@ -158,41 +159,31 @@ class WAUMDistributionDisplay:
         return self
 
     def _draw_classes(self, edges: np.ndarray, max_classes: int) -> None:
-        groups = self.tasks.groupby("label")
+        ax, groups = self.ax_, self.tasks.groupby("label")
         sizes = groups["pruned"].agg(["sum", "size"])
         shown = sizes.nlargest(max_classes, ["sum", "size"]).index
         shown = shown[_layout.natural_order(shown)]
         short = _layout.short_names(sizes.index, 24)
         for row, name in enumerate(shown):
-            self._draw_bars(groups.get_group(name), edges, -row, _ROW_HEIGHT)
-            self.ax_.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
+            counts = _layout.count_in_bins(groups.get_group(name), edges)
+            self._draw_bars(
+                edges, _ROW_HEIGHT / counts.sum(axis=0).max() * counts, -row
+            )
+            ax.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
             if isinstance(self.threshold, pd.Series):
                 cut = self.threshold.loc[name]
-                self.ax_.plot(
-                    [cut, cut], [-row, _ROW_HEIGHT - row], label="Cut", **_DASHED
-                )
-        self.ax_.set_yticks(
-            _ROW_HEIGHT / 2 - np.arange(len(shown)),
-            [short[name] for name in shown],
-            **_VERBATIM,
-        )
+                ax.plot([cut, cut], [-row, _ROW_HEIGHT - row], label="Cut", **_DASHED)
+        middles = _ROW_HEIGHT / 2 - np.arange(len(shown))
+        ax.set_yticks(middles, [short[name] for name in shown], **_VERBATIM)
         is_cut = len(shown) < len(sizes)
-        self.ax_.set_ylabel(
-            f"Class ({len(shown)} of {len(sizes):,})" if is_cut else "Class"
-        )
+        ax.set_ylabel(f"Class ({len(shown)} of {len(sizes):,})" if is_cut else "Class")
 
-    def _draw_bars(
-        self, tasks: pd.DataFrame, edges: np.ndarray, base: int = 0, peak: float = 0
-    ) -> None:
-        """Stack the kept tasks on the pruned ones, scaled to a `peak` if given."""
-        counts = np.array(_layout.count_in_bins(tasks["waum"], tasks["pruned"], edges))
-        kept, pruned = counts * (peak / counts.sum(axis=0).max() if peak else 1)
+    def _draw_bars(self, edges: np.ndarray, counts: np.ndarray, base: int = 0) -> None:
+        kept, pruned = counts
         low, high = base + pruned, base + pruned + kept
-        style: dict[str, Any] = {"fill": True, "linewidth": 0}
-        self.ax_.stairs(high, edges, baseline=low, color=_MAIN, label="Kept", **style)
-        self.ax_.stairs(
-            low, edges, baseline=base, color=_ALERT, label="Pruned", **style
-        )
+        stairs = partial(self.ax_.stairs, edges=edges, fill=True, linewidth=0)
+        stairs(high, baseline=low, color=_MAIN, label="Kept")
+        stairs(low, baseline=base, color=_ALERT, label="Pruned")
 
 
 class AmbiguousImagesDisplay:
@@ -330,17 +321,13 @@ def _draw_task(
         fontsize="small",
         **_VERBATIM,
     )
-    ax.set_xlabel(_list_votes(task.votes, classes), fontsize="small", **_VERBATIM)
-
-
-def _list_votes(votes: dict[Any, int], classes: dict[Any, str]) -> str:
     lines = [
-        f"{classes[name]} ({count} vote{'' if count == 1 else 's'})"
-        for name, count in votes.items()
+        f"{classes[label]} ({count} vote{'' if count == 1 else 's'})"
+        for label, count in task.votes.items()
     ]
     if len(lines) > _N_VOTE_LINES:
         lines[_N_VOTE_LINES - 1 :] = [f"{len(lines) - _N_VOTE_LINES + 1} other classes"]
-    return "\n".join(lines)
+    ax.set_xlabel("\n".join(lines), fontsize="small", **_VERBATIM)
 
 
 class WorkerAccuracyDisplay:
@@ -551,7 +538,10 @@ class WorkerConfusionDisplay:
         names = [short[classes[position]] for position in shown]
         longest = max(map(len, names))
         most = _MAX_CLASSES_IN_FULL if ax is None else _MAX_CLASSES_WITH_VALUES
-        self.ax_ = ax = _axes_or_new(ax, _figure_size(len(shown), longest))
+        # Each cell gets room for its number, beside the names and the colour bar.
+        side = max(3.2, _CELL_INCHES * min(len(shown), _MAX_CLASSES_IN_FULL))
+        side += _LETTER_INCHES * longest
+        self.ax_ = ax = _axes_or_new(ax, (side + 2.2, side + 1))
         self.figure_ = ax.figure
         defaults = {
             "cmap": "Blues",
@@ -564,10 +554,7 @@ class WorkerConfusionDisplay:
         drawn = ConfusionMatrixDisplay(matrix[np.ix_(shown, shown)])
         drawn.plot(ax=ax, **defaults | kwargs)
         if drawn.text_ is not None:
-            if "values_format" not in kwargs:
-                _shorten_values(drawn)
-            if not {"c", "color"} & set(kwargs.get("text_kw") or {}):
-                _contrast_values(drawn)
+            _restyle_values(drawn, kwargs)
         ax.set_xticklabels(names, **_VERBATIM)
         ax.set_yticklabels(names, **_VERBATIM)
         ax.set(xlabel="Answer", ylabel="Estimated true class")
@@ -578,23 +565,14 @@ class WorkerConfusionDisplay:
         return self
 
 
-def _figure_size(n_classes: int, longest_name: int) -> tuple[float, float]:
-    """Give each cell room for its number, beside the names and the colour bar."""
-    side = max(3.2, _CELL_INCHES * min(n_classes, _MAX_CLASSES_IN_FULL))
-    side += _LETTER_INCHES * longest_name
-    return side + 2.2, side + 1
-
-
-def _shorten_values(drawn: ConfusionMatrixDisplay) -> None:
-    """Write 0.75 as .75 and 1.00 as 1, and leave out the zeros, which hide the rest."""
-    for text in drawn.text_.flat:
-        text.set_text(text.get_text().removesuffix(".00").removeprefix("0"))
-
-
-def _contrast_values(drawn: ConfusionMatrixDisplay) -> None:
-    """Write in black or white. scikit-learn's choice ignores our fixed colour scale."""
+def _restyle_values(drawn: ConfusionMatrixDisplay, options: dict[str, Any]) -> None:
+    """Make the cells' numbers easy to read, except where the user's `options` rule."""
     rgb = drawn.im_.to_rgba(drawn.confusion_matrix)[..., :3]
-    luminance = rgb**2.2 @ [0.2126, 0.7152, 0.0722]
-    # At this luminance, black and white have the same contrast.
-    for text, is_dark in zip(drawn.text_.flat, (luminance < 0.179).flat, strict=True):
-        text.set_color("white" if is_dark else "black")
+    # Black and white have the same contrast at this luminance.
+    is_dark = rgb**2.2 @ [0.2126, 0.7152, 0.0722] < 0.179
+    for text, needs_white in zip(drawn.text_.flat, is_dark.flat, strict=True):
+        if "values_format" not in options:  # .75 for 0.75, 1 for 1.00, and no zeros
+            text.set_text(text.get_text().removesuffix(".00").removeprefix("0"))
+        # scikit-learn's choice of colour ignores our fixed colour scale.
+        if not {"c", "color"} & set(options.get("text_kw") or {}):
+            text.set_color("white" if needs_white else "black")

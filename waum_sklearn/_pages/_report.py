@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from typing import Any
 
 import jinja2
@@ -17,8 +18,7 @@ from .._reports._workers import ACCURACY_GAP, flag_workers
 from ._quality import Quality, tenths
 from ._section import Names, describe_fit
 
-_N_TASKS = 36
-_N_TASKS_PER_QUESTION = 12
+_N_TASKS, _N_PER_QUESTION = 36, 12  # of the most ambiguous
 _N_QUESTIONS = 30  # that get a section and a column of their own
 _N_WEAKEST = 3
 _N_GRID_WORKERS = 30
@@ -112,8 +112,7 @@ def report_page(
     for kind, values in {"texts": texts, "images": images}.items():
         if values is not None:
             check_keyed_by_task(values, kind, widest.answers)
-    word, templates = command.in_flags if command else str, _templates()
-    warned = command.warnings if command else []
+    templates = _templates(command.in_flags if command else str)
     templates.globals.update(
         title=f"{title}: {command.project}" if command else title,
         date=datetime.now().astimezone().date(),
@@ -124,34 +123,24 @@ def report_page(
         accuracy_gap=ACCURACY_GAP,
         prefix="",
     )
-
-    def render(
-        name: str, question: Any, n_cards: int, more: list[str], **page: Any
-    ) -> str:
-        summary, quality = summaries[question], qualities[question]
-        warnings = [*map(word, [*summary.warnings, *quality.warnings])]
-        return templates.get_template(name).render(
-            describe_fit(summary, quality, texts, images, n_cards) | page,
-            warnings=list(dict.fromkeys(warnings + more)),
-            remarks=[
-                text for text in map(word, summary.remarks()) if text not in warnings
-            ],
-        )
-
+    warned = command.warnings if command else []
     if UNNAMED in summaries:
-        return render("page.html", UNNAMED, _N_TASKS, warned)
-    sections = {
-        q: render("fit.html", q, _N_TASKS_PER_QUESTION, [], notes=[], prefix=f"q{k}-")
-        for k, q in enumerate(list(summaries)[:_N_QUESTIONS], start=1)
-    }
+        fit = describe_fit(widest, qualities[UNNAMED], texts, images, _N_TASKS)
+        fit["warnings"] += warned
+        return templates.get_template("page.html").render(fit)
+
+    sections, section = {}, templates.get_template("fit.html")
+    for k, q in enumerate(list(summaries)[:_N_QUESTIONS], start=1):
+        fit = describe_fit(summaries[q], qualities[q], texts, images, _N_PER_QUESTION)
+        sections[q] = Markup(section.render(fit, notes=[], prefix=f"q{k}-"))
     warnings = [(q, text) for q in qualities for text in qualities[q].warnings]
     if command is None:  # the command has caught those of the fits
         warnings += [(q, text) for q in summaries for text in summaries[q].warnings]
     return templates.get_template("questions.html").render(
         _describe_questions(summaries),
         qualities=qualities,
-        warnings=[*map(word, said_once(warnings)), *warned],
-        sections={question: Markup(html) for question, html in sections.items()},
+        warnings=[*said_once(warnings), *warned],
+        sections=sections,
     )
 
 
@@ -179,7 +168,7 @@ def _describe_questions(summaries: dict[Any, FitSummary]) -> dict[str, Any]:
             "answered": len(set().union(*answered.values())),
         },
         "question_name": Names(summaries, 40, {}),
-        "worker_name": Names(set(grid).union(*weakest.values()), 24, {}),
+        "worker_name": Names(chain(grid, *weakest.values()), 24, {}),
     }
 
 
@@ -202,7 +191,7 @@ def _worker_grid(workers: dict[Any, pd.DataFrame]) -> dict[Any, dict[Any, Any]]:
     return grid
 
 
-def _templates() -> jinja2.Environment:
+def _templates(worded: Callable[[str], str]) -> jinja2.Environment:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -218,6 +207,7 @@ def _templates() -> jinja2.Environment:
         score="{:z.3f}".format,
         of=lambda n, noun, plural="s": f"{n:,} {noun}{'' if n == 1 else plural}",
         shorten=shorten,
+        worded=worded,
     )
     return templates
 

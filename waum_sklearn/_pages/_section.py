@@ -66,12 +66,15 @@ def describe_fit(
     workers = with_reasons(answers, summary.workers(), lambda c: f"<b>{name(c)}</b>")
     to_check = workers.query("to_check").nlargest(_N_TO_CHECK, "extra_errors")
     truth = summary.checks and _truth(summary.checks, answers.workers.to_flat_index())
-    named = {*to_check.index, *(truth["workers"].index if truth else ())}
+    named = [*to_check.index, *(truth["workers"].index if truth else ())]
     cards = summary.most_ambiguous(n_cards).to_dict("index")
     for task, card in cards.items():
         card |= {"id": task, "text": look_up(texts, task)}
         card["image"] = data_url(images, task)
+    warnings = [*summary.warnings, *quality.warnings]
     return _classes(summary, quality) | {
+        "warnings": warnings,
+        "remarks": [text for text in summary.remarks() if text not in warnings],
         "quality": quality,
         "totals": _totals(summary, workers),
         "truth": truth,
@@ -240,7 +243,8 @@ class _Axis:
 def _histogram(cut: Cut) -> dict[str, Any]:
     """Lay out the kept tasks' bars on top of the pruned tasks'."""
     edges, threshold = _layout.waum_bins(cut.waum, cut.threshold)
-    n_kept, n_pruned = _layout.count_in_bins(cut.waum, cut.pruned, edges)
+    tasks = pd.DataFrame({"waum": cut.waum, "pruned": cut.pruned})
+    n_kept, n_pruned = _layout.count_in_bins(tasks, edges)
     x, y = _Axis(edges[0], edges[-1]), _Axis(1.05 * (n_kept + n_pruned).max(), 0)
     bars = x(edges[:-1]), y(n_kept + n_pruned), y(n_pruned), n_kept, n_pruned
     return {

@@ -89,6 +89,7 @@ def waum_bins(waum: Any, threshold: Any) -> tuple[np.ndarray, float | None]:
     return just_above + width * steps, threshold
 
 
-def count_in_bins(waum: Any, pruned: Any, edges: np.ndarray) -> list[np.ndarray]:
-    """Count the kept tasks in each bin, and the pruned ones."""
-    return [np.histogram(waum[tasks], edges)[0] for tasks in (~pruned, pruned)]
+def count_in_bins(tasks: pd.DataFrame, edges: np.ndarray) -> np.ndarray:
+    """Give a row that counts the kept tasks in each bin, and one of the pruned."""
+    waum, pruned = tasks["waum"], tasks["pruned"]
+    return np.array([np.histogram(waum[rows], edges)[0] for rows in (~pruned, pruned)])

@@ -27,7 +27,9 @@ def task_report(
         votes.is_gold,
         **more,
     )
-    return table if ratings is None else table.assign(expected=probas @ ratings)
+    if ratings is not None:
+        table["expected"] = probas @ ratings
+    return table
 
 
 def prediction_report(
@@ -40,15 +42,14 @@ def prediction_report(
     **more: np.ndarray,
 ) -> pd.DataFrame:
     """Give the columns that the tasks of a later batch have too, and `more`."""
-    label = probas.argmax(axis=1)
-    source = np.where(is_gold, 0, np.where(n_answers > 0, 1, 2))
+    sources = np.array(["gold", "crowd", "model"], dtype=object)
     columns = {
-        "label": classes[label],
-        "confidence": posterior[np.arange(len(label)), label],
+        "label": classes[probas.argmax(axis=1)],
+        "confidence": posterior[np.arange(len(probas)), probas.argmax(axis=1)],
         "runner_up": classes[_runner_up(probas, posterior)],
         **more,
         "n_answers": n_answers,
-        "source": np.array(["gold", "crowd", "model"], dtype=object)[source],
+        "source": sources[np.select([is_gold, n_answers > 0], [0, 1], 2)],
     }
     return pd.DataFrame(columns, tasks.rename("task") if tasks.nlevels == 1 else tasks)
 
