@@ -184,8 +184,9 @@ def _matched(answers: Answers, proba: pd.DataFrame) -> np.ndarray:
     if (columns < 0).any() or len(columns) != proba.shape[1]:
         raise ValueError(
             f"proba has the columns {some(proba.columns)}, but needs one for each of "
-            f"the classes {some(answers.classes)}. Rename them, and give a class that "
-            "the model lacks a column of zeros."
+            f"the classes {some(answers.classes)}. Rename them, give a class that the "
+            "model lacks a column of zeros, and drop one that nobody gave, with the "
+            "rest scaled to sum to 1."
         )
     values = proba.iloc[rows, columns].to_numpy(dtype=np.float32, na_value=np.nan)
     is_valid = (values >= 0).all(axis=1) & (np.abs(values.sum(axis=1) - 1) < 0.05)

@@ -1,7 +1,6 @@
 """The Dawid-Skene estimator."""
 
 import warnings
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +8,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._dask._mixin import to_shards
+from .._data._answers import Answers
 from .._data._shards import ShardedAnswers
 from .._reports._summary import FitSummary
 from .._storage._format import public
@@ -120,18 +120,22 @@ class DawidSkene(LabelEstimator):
         return self
 
     def __fit_summary__(self) -> FitSummary:
-        summary, answers = super().__fit_summary__(), self._answers
-        if not (self._is_corrected and answers.votes.is_gold.any()):
-            return summary
-        # Only the reports need the correction, and WAUM's own fits ask for none.
+        # The correction waits for a report, since WAUM's own fits ask for none.
+        if self._is_corrected and self._checks is None:
+            self._correct_confidence(self._answers)
+        return super().__fit_summary__()
+
+    def _correct_confidence(self, answers: Answers) -> None:
+        """Take the confidence from `Consensus`, if true labels have taught it."""
+        if not answers.votes.is_gold.any():
+            return
         crowd = ShardedAnswers.of(answers)
-        _, beliefs, _, checks, _ = Consensus().__settings__(crowd).fit(crowd)
-        if checks is None:
-            return summary
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-            blind = clone(self).fit(answers.without_truth(checks.tasks))
-        checks = checks.of_labels(blind.probas_[checks.tasks])
-        return replace(summary, posterior=beliefs.collect()[0], checks=checks)
+        fit = Consensus().__settings__(crowd).fit(crowd)
+        if fit.checks is not None:
+            with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+                held_out = clone(self).fit(answers.without_truth(fit.checks.tasks))
+            [self._beliefs] = fit.probas.collect()
+            self._checks = fit.checks.of_labels(held_out.probas_[fit.checks.tasks])
 
     def __diagonals__(self) -> np.ndarray:
         """Give the matrices' diagonals, with the average worker's as the last row."""
