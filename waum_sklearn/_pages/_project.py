@@ -2,8 +2,8 @@
 
 A project's id is a digest of all the answers of its first run, so two data sets that
 differ in one answer are two projects. A later run keeps the id if its answers begin
-with exactly those, or if it goes into the project's folder and bears out the answers
-there. The folder's review.html holds what that takes.
+with exactly those, or if it goes into the project's folder and agrees with a sample of
+the earlier answers, which the folder's review.html holds.
 """
 
 import json
@@ -22,7 +22,7 @@ from .._data._table import COLUMNS
 
 _N_SAMPLED = 50_000
 _N_SHARED = 20  # answers that two runs must share, unless one hardly has that many
-_N_MERGED = 10  # answers that tell a class that was merged from one that was corrected
+_N_MERGED = 10  # a class with fewer answers may have been corrected, and not merged
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,24 +55,26 @@ class Project:
         """
         table = answers.filter([*COLUMNS, "question"])
         hashes = pd.util.hash_pandas_object(table, index=False).to_numpy()
-        starts = hashes.cumsum() >> np.uint64(24)  # the id of each start of the answers
+        prefixes = hashes.cumsum() >> np.uint64(24)  # the ids of the first 1, 2... rows
         new = cls(
-            f"{starts[-1]:010x}",
+            f"{prefixes[-1]:010x}",
             re.sub(r"[\W_]+", "-", name)[:40].strip("-") or "answers",
             [str(label) for label in answers["label"].unique()],
             _sample(answers),
             [zlib.crc32(source.encode(errors="replace")) for source in sources],
         )
         known = [*([earlier.id] if earlier and earlier.id else []), *passed]
-        begun = [id_ for id_ in known if int(id_, 16) in starts]
+        continued = [id_ for id_ in known if int(id_, 16) in prefixes]
         if earlier is not None:
-            renamed, is_borne_out = _compare(earlier, new)
-            if is_borne_out or earlier.id in begun:
-                new, begun = new._following(earlier, renamed), [earlier.id, *begun]
-        id_ = next(filter(None, begun), new.id)
+            renamed, is_same_data = _compare(earlier, new)
+            if is_same_data or earlier.id in continued:
+                new = new._following(earlier, renamed)
+                continued.insert(0, earlier.id)
+        id_ = next(filter(None, continued), new.id)  # a page of format 2 has no id
         return replace(new, id=id_, others=sorted({*new.others, *known} - {id_}))
 
     def _following(self, earlier: Self, renamed: dict[str, str]) -> Self:
+        """Inherit the name, the sources and the classes' former names."""
         chained = {old: renamed.get(new, new) for old, new in earlier.renamed.items()}
         renamed = chained | renamed
         return replace(
@@ -141,7 +143,7 @@ def _labels_by_key(project: Project, last_key: int) -> dict[int, Counter[str]]:
 
 
 def _compare(earlier: Project, later: Project) -> tuple[dict[str, str], bool]:
-    """Give the classes that were renamed, and whether the answers are borne out."""
+    """Give the classes that were renamed, and whether the answers agree."""
     last_key = min(earlier.sample[-1][0], later.sample[-1][0])
     old, new = _labels_by_key(earlier, last_key), _labels_by_key(later, last_key)
     shared = [key for key in old if key in new]
@@ -154,7 +156,7 @@ def _compare(earlier: Project, later: Project) -> tuple[dict[str, str], bool]:
     before = [Counter(renamed.get(y, y) for y in one.elements()) for one in before]
     n_changed = sum(map(_differ, before, after))
     # Only a file that was read before can have been corrected. Another data set under
-    # its name differs about as often as answers that are paired wrongly.
+    # its name would differ about as often as answers to different tasks do.
     by_chance = sum(map(_differ, before, after[1:] + after[:1]))
     is_same_file = not set(earlier.sources).isdisjoint(later.sources)
     return renamed, n_changed <= (by_chance / 2 if is_same_file else 0)

@@ -77,7 +77,7 @@ def review_page(
 ) -> str:
     """Give the HTML. `reviewed` and `audit` are the files of --gold and --audit.
 
-    A task has a list of `questions`, each of which points into the page's list.
+    A queued task refers to its questions by their position in ``data["questions"]``.
     """
     data: dict[str, Any] = {
         "project": vars(project),
@@ -181,7 +181,7 @@ def _check_queue(
 def _audit_queue(
     items: pd.DataFrame, n_tasks: int
 ) -> Iterator[tuple[Hashable, dict[str, Any]]]:
-    """Follow `audit_order`. To heed Check would make the sample less random."""
+    """Follow `audit_order`. It ignores Check, so that the sample stays random."""
     for item in _first(items.sort_values("hash", kind="stable"), n_tasks).itertuples():
         yield item.task, {"question": item.question, "place": item.hash / 2.0**64}
 

@@ -24,7 +24,7 @@ from ._quality import Quality
 
 _N_CLASSES = 20
 _N_SHARES = 12
-_N_MATRIX_CLASSES = 12
+_MATRIX_SIZE = 12
 _N_PAIRS = 8
 _N_TO_CHECK = 15
 _N_SCORED, _FEWEST_ANSWERS = 20, 10  # workers, and their answers on checked tasks
@@ -69,14 +69,20 @@ def describe_fit(
     named = [*to_check.index, *(truth["workers"].index if truth else ())]
     cards = summary.most_ambiguous(n_cards).to_dict("index")
     for task, card in cards.items():
-        card |= {"id": task, "text": look_up(texts, task)}
-        card["image"] = data_url(images, task)
+        card.update(id=task, text=look_up(texts, task), image=data_url(images, task))
+    confusion, shares = _count_confusion(summary), quality.shares
     warnings = [*summary.warnings, *quality.warnings]
-    return _classes(summary, quality) | {
+    return {
         "warnings": warnings,
         "remarks": [text for text in summary.remarks() if text not in warnings],
         "quality": quality,
+        "shares": None
+        if shares is None
+        else _by_scale(shares.head(_N_SHARES), summary),
         "totals": _totals(summary, workers),
+        "classes": _class_sizes(summary, confusion),
+        "pairs": _confused_pairs(answers.classes, confusion),
+        "matrix": _matrix(summary, confusion),
         "truth": truth,
         "pruning": summary.cut and _histogram(summary.cut),
         "choice": summary.cut and summary.cut.choice,
@@ -119,45 +125,42 @@ def _spread(counts: Any) -> list[int]:
     return np.quantile(counts, [0, 0.5, 1], method="lower").tolist()
 
 
-def _classes(summary: FitSummary, quality: Quality) -> dict[str, Any]:
-    """Give the tables of the classes: their sizes, true shares and confusions."""
-    votes, classes = summary.answers.votes, summary.answers.classes
-    n, label, order = len(classes), summary.label, summary.class_order()
-    # The answers, by their task's label and by the class that they give.
-    counts = np.bincount(votes.with_label(label[votes.task]), minlength=n * n)
-    counts = counts.reshape(n, n)
-    by_label = counts.sum(axis=1)
-    sizes = pd.DataFrame(
-        {
-            "n_tasks": np.bincount(label[votes.n_answers > 0], minlength=n),
-            "n_pruned": np.bincount(label[summary.pruned], minlength=n),
-            "agreement": divide(counts.diagonal(), by_label),
-        },
-        classes,
-    )
-    sizes = sizes.nlargest(_N_CLASSES, ["n_pruned", "n_tasks"])
-    sizes = sizes.sort_values("n_tasks", ascending=False, kind="stable")
-    true, given = np.nonzero(counts)
-    pairs = pd.DataFrame(
-        {
-            "label": classes[true],
-            "given": classes[given],
-            "n_answers": counts[true, given],
-            "share": counts[true, given] / by_label[true],
-        }
-    )
-    pairs = pairs[true != given].nlargest(_N_PAIRS, "n_answers")
-    shown = _layout.most_confused_classes(counts, _N_MATRIX_CLASSES, order)
-    shares = None if quality.shares is None else quality.shares.head(_N_SHARES)
-    return {
-        "classes": _by_scale(sizes, summary),
-        "shares": None if shares is None else _by_scale(shares, summary),
-        "pairs": pairs.to_dict("records"),
-        "matrix": {
-            "names": classes[shown].tolist(),
-            "shares": divide(counts[np.ix_(shown, shown)], by_label[shown, None]),
-        },
+def _count_confusion(summary: FitSummary) -> np.ndarray:
+    """Count the answers by their task's label (rows) and by the class they give."""
+    votes = summary.answers.votes
+    cells = votes.with_label(summary.label[votes.task])
+    return np.bincount(cells, minlength=votes.n_classes**2).reshape(votes.n_classes, -1)
+
+
+def _class_sizes(summary: FitSummary, confusion: np.ndarray) -> pd.DataFrame:
+    """Describe the classes that lost the most tasks, and then the largest."""
+    answers, label, n_classes = summary.answers, summary.label, len(confusion)
+    columns = {
+        "n_tasks": np.bincount(label[answers.votes.n_answers > 0], minlength=n_classes),
+        "n_pruned": np.bincount(label[summary.pruned], minlength=n_classes),
+        "agreement": divide(confusion.diagonal(), confusion.sum(axis=1)),
     }
+    table = pd.DataFrame(columns, answers.classes)
+    shown = table.nlargest(_N_CLASSES, ["n_pruned", "n_tasks"])
+    shown = shown.sort_values("n_tasks", ascending=False, kind="stable")
+    return _by_scale(shown, summary)
+
+
+def _confused_pairs(classes: np.ndarray, confusion: np.ndarray) -> list[dict[str, Any]]:
+    """List the most frequent ways in which an answer differs from the label."""
+    label, given = np.nonzero(confusion)
+    pairs = pd.DataFrame({"label": classes[label], "given": classes[given]})
+    pairs["n_answers"] = confusion[label, given]
+    pairs["share"] = pairs["n_answers"] / confusion.sum(axis=1)[label]
+    return pairs[label != given].nlargest(_N_PAIRS, "n_answers").to_dict("records")
+
+
+def _matrix(summary: FitSummary, confusion: np.ndarray) -> dict[str, Any]:
+    """Give the shares of the answers, by label, among the most confused classes."""
+    order = summary.class_order()
+    shown = _layout.most_confused_classes(confusion, _MATRIX_SIZE, order)
+    shares = divide(confusion[np.ix_(shown, shown)], confusion.sum(axis=1)[shown, None])
+    return {"names": summary.answers.classes[shown].tolist(), "shares": shares}
 
 
 def _by_scale(table: pd.DataFrame, summary: FitSummary) -> pd.DataFrame:

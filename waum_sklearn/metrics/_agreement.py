@@ -164,11 +164,13 @@ def agreement(
     else:
         values = values - values @ totals / n
         from_class, farthest = n * values**2 + totals @ values**2, np.ptp(values) ** 2
+    # Per task, the summed distances from its answers to each other, and to all. Those
+    # between one worker's repeated answers do not count.
     own = of_task @ _distances_within(shares, values)
     within = (_distances_within(tally, values) - own).clip(min=0)
     to_all = tally @ from_class - own
     observed = within / (sizes - 1)
-    ratio = (n - 1) * observed.sum() / to_all.sum()
+    ratio = (n - 1) * observed.sum() / to_all.sum()  # 1 - alpha
     if len(sizes) == 1:
         return Estimate(float(1 - ratio), -1.0, 1.0)
 
@@ -177,8 +179,8 @@ def agreement(
     expected[expected < 1e-9 * to_all.sum()] = 0
     without = divide((n - sizes - 1) * (observed.sum() - observed), expected, 1.0)
     variance = (len(sizes) - 1) * without.var()
-    # Like a count's, the variance grows with the ratio. One more answer that dissents
-    # as far as it can gives it a slope even where none does.
+    # The variance is taken as proportional to the ratio, like a count's. One added
+    # answer that disagrees most keeps it positive when all the answers agree.
     dissent = 2 * (n - 1) * farthest / to_all.sum()
     slope = (variance + dissent**2) / (ratio + dissent)
     t_squared = stats.t.isf((1 - confidence) / 2, len(sizes) - 1) ** 2

@@ -51,7 +51,7 @@ class Audit:
                 "here, or fit on CrowdLabels(answers, tasks, audit=labels)."
             )
         label, probas = summary.label, summary.posterior.copy()
-        # A network labels the other tasks, and it has learned from the whole audit.
+        # The labels of unanswered tasks come from a network that saw the audit.
         is_covered = votes.n_answers > 0
         # With a single class, the audit has changed no label.
         is_sampled = votes.is_audited & is_covered & (votes.n_classes == 1)
@@ -106,7 +106,7 @@ class Audit:
         """Say why the estimates may mislead, and which tasks they leave out."""
         if difference := self._find_imbalance():
             yield (
-                f"The audit does not look random: its tasks differ in their "
+                "The audit does not look random: its tasks differ in their "
                 f"{difference} from the others, far more than chance allows. The "
                 "estimates hold only for a random sample of all the tasks that are "
                 "not gold."
@@ -124,7 +124,7 @@ class Audit:
             return None
         urn = self.is_sampled | self.is_unknown
         votes, probas = self.summary.answers.votes, self.summary.posterior
-        if (votes.is_audited & self.is_sampled).any():  # the fit treats those otherwise
+        if (votes.is_audited & self.is_sampled).any():  # their posterior is the truth
             probas = votes.shares()
         confidence, label = probas.max(axis=1)[urn], probas.argmax(axis=1)[urn]
         cuts = np.quantile(confidence, [0.1, 0.3, 0.5, 0.7, 0.9])[:, None]
@@ -144,7 +144,7 @@ class Audit:
 
     def label_accuracy(self) -> Estimate:
         """Estimate the share of the fit's labels that are right."""
-        # Audited tasks that reached the fit have been put right.
+        # The fit gave its audited tasks their true labels, which `label` lacks.
         mended = np.mean((self.summary.label != self.label)[self.is_covered])
         estimate = np.add(self._accuracy(self.label), mended)
         return Estimate(*estimate.clip(max=1).tolist())
@@ -177,9 +177,11 @@ class Audit:
         return table.assign(difference=gain, difference_low=low, difference_high=high)
 
     def _accuracy(self, label: np.ndarray) -> Estimate:
+        """Estimate the share of the tasks whose class is their `label`."""
         return self._mean(label == self.truth, self._chance(label), True, lowest=0)
 
     def _gain(self, label: np.ndarray, baseline: np.ndarray) -> Estimate:
+        """Estimate by how much `label` is more accurate than `baseline`."""
         gain = (label == self.truth).astype(int) - (baseline == self.truth)
         guess = self._chance(label) - self._chance(baseline)
         # Where two models agree, neither gains, whatever the truth.

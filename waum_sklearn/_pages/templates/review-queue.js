@@ -15,7 +15,7 @@ const auditLabel = (item, decisions) => decisions.get("audit", item.id).label ??
 
 /**
  * Give the audited items that Check has passed over, with their labels. The download lists
- * them, since the command must know which audited tasks were also among the doubtful ones:
+ * them, since the command must know which audited tasks were also among the uncertain ones:
  * taken as a sample of the rest, they would lower its estimate of the accuracy.
  */
 function auditedOnTheWay(items, decisions) {
