@@ -521,6 +521,29 @@ def test_json_of_the_split_orient_keeps_its_index(tmp_path):
     assert answers["task"].astype(int).unique().tolist() == [100, 101]
 
 
+@pytest.mark.parametrize("index", [[100, 101], ["p", "q"], [0, 1]])
+def test_parquet_keeps_an_unnamed_index_as_csv_does(tmp_path, write, index):
+    sheet = SHEET.set_axis(index)
+    sheet.to_parquet(path := tmp_path / "a.parquet")
+    found = rows(path, layout="wide")
+    assert found == rows(write(sheet.to_csv()), layout="wide")
+    assert found[0][0] == str(index[0])
+
+
+def test_parquet_columns_of_several_levels(tmp_path):
+    LONG.pivot(index="item", columns="rater").to_parquet(path := tmp_path / "a.parquet")
+    assert rows(path, layout="wide") == [[t, f"label.{w}", a] for t, w, a in ROWS]
+
+
+def test_spaces_around_a_key_make_no_new_worker(write):
+    path = write({"p": {"ann": "x", "bo": "y"}, "q": {" ann ": "y"}}, "a.json")
+    assert [row[1] for row in rows(path)] == ["ann", "bo", "ann"]
+
+
+def test_padding_after_a_list_is_no_part_of_it(write):
+    assert rows(write(csv(LISTS).replace("]", "]\0")), layout="nested") == VOTES
+
+
 def test_several_rows_of_statistics_are_left_out(tmp_path):
     footer = pd.DataFrame({"Anna": [1.5, 0.7], "Ben": [2, 1.4]}, ["Mean", "SD"])
     pd.concat([SHEET, footer]).to_csv(tmp_path / "a.csv", index_label="task")

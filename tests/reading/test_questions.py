@@ -85,6 +85,26 @@ def test_ticks_in_a_cell(write, spell):
     assert rows(path, question="@class") == TICKS
 
 
+def test_a_gap_among_ticked_numbers_is_no_class(tmp_path):
+    table = pd.DataFrame({"task": 1, "worker": [1, 2], "label": [[1, 2], [1, None]]})
+    table.to_parquet(path := tmp_path / "a.parquet")
+    assert [row[3] for row in rows(path, question="@class")] == [*"1212"]
+
+
+@pytest.mark.parametrize(
+    ("other", "warning"),
+    [
+        ("Oak", "questions differ only in letter case"),
+        ("NA", "like a missing value"),
+        ("oak;elm", "Join ticks with"),
+    ],
+)
+def test_a_doubtful_tick_is_pointed_out(write, other, warning):
+    path = write(f"task,worker,label\n1,u,oak|elm\n1,v,{other}")
+    with pytest.warns(UserWarning, match=warning):
+        assert len(rows(path, question="@class")) == 6
+
+
 def test_ticks_in_boxes_and_over_files(write):
     path = write("item,rater,elm,oak\n1,u,1,1\n1,v,0,1\n2,u,0,0")
     assert rows(path, label=["elm", "oak"], question="@class") == TICKS

@@ -9,7 +9,9 @@ from waum_sklearn._command._features import learn_terms
 from waum_sklearn._reading import (
     match_images,
     read_array,
+    read_groups,
     read_texts,
+    read_workers,
 )
 
 FEATURES = "task,x,y\n007,0.5,1\n7,-2e3,0\n"
@@ -111,7 +113,9 @@ def test_the_usual_marks_of_a_missing_number(mark):
     np.testing.assert_array_equal(values, [*VALUES, [np.nan, 1]])
 
 
-@pytest.mark.parametrize("ids", ["007\n7", "Task\n007\n\n7\n", FEATURES])
+@pytest.mark.parametrize(
+    "ids", ["007\n7", "Task\n007\n\n7\n", FEATURES, "```csv\ntask\n007\n7\n```"]
+)
 def test_the_ids_of_an_array(ids):
     np.save("x.npy", VALUES)
     found = read_array(Path("x.npy"), write(ids), "task")
@@ -130,6 +134,17 @@ def test_a_bad_array_names_its_fault(array, message):
     np.save("x.npy", array)
     with pytest.raises(ValueError, match=message):
         read_array(Path("x.npy"), write(FEATURES), "task")
+
+
+@pytest.mark.parametrize("mark", "|;")
+def test_ids_in_one_column_may_hold_another_separator(mark):
+    ids = [f"a{mark}1", f"a{mark}2"]
+    assert read_workers(write("\n".join(["worker", *ids])), "worker").tolist() == ids
+
+
+def test_a_respelt_group_is_pointed_out():
+    with pytest.warns(UserWarning, match="groups in .* 'LLM', 'llm' count as"):
+        read_groups(write("worker,group\na,llm\nb,LLM"), "worker")
 
 
 def test_a_text_may_be_long_or_repeated_but_not_contradicted():

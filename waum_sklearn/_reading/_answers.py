@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from io import IOBase
 from os import PathLike
 from os.path import expanduser
@@ -15,7 +16,7 @@ from .._data._missing import MARKS_CHECKED
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import Message, message_of, some, warn
 from . import _cells, _checks, _tools
-from ._cells import as_any_text, as_text, distinct, respelled, tidy_label
+from ._cells import as_text, distinct, respelled, tidy_label
 from ._checks import ROW_NUMBERS, Origin, common_inputs
 from ._columns import INPUT, Field, bare, find, spelled_like, starting
 from ._files import is_keyed, read_table, reading, unpacked_name, without_empty_rows
@@ -194,15 +195,14 @@ def _read(
     if request.allows_ticks:
         rows = yes_or_no(rows, request)
     if rows.empty:
+        names = [Path(origin.path).name for origin in origins]
         raise ValueError(
-            f"There is no answer in {some([origin.path for origin in origins])}: every "
-            f"row is rejected, or has nothing under {columns['label']!r}. Check that "
-            "this is the label column."
+            f"There is no answer in {some(names)}: every row is rejected, or has "
+            f"nothing under {columns['label']!r}. Check that this is the label column."
         )
     if "asked" in rows:
         _checks.check_one_question(rows, origins[0])
-    for message in _checks.last_look(rows, origins):
-        warn(message)
+    _checks.last_look(rows, origins)
     return rows, columns
 
 
@@ -269,7 +269,8 @@ def _add_context(part: Part, request: Request) -> None:
     if is_one_task and not is_key and table.columns.is_unique:
         found |= {f"shown:{_cells.column_key(bare(name))}": name for name in shown}
     for role, name in found.items():
-        part.take(role, [Field(name)] if name else [], as_any_text)
+        if name:
+            part.take(role, [Field(name)], partial(as_text, allow_several=True))
 
 
 def _tidied(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:

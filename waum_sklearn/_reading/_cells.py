@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, union_categoricals
 
-from .._utils._messages import some
+from .._utils._messages import some, warn
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
 _BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\0\u200b\ufeff"
@@ -46,7 +46,7 @@ def to_text(cell: Any) -> str:
     if isinstance(cell, str) and cell.isascii() and cell.isprintable():
         return cell.strip()  # the usual case, quickly
     if isinstance(cell, bytes):
-        cell = cell.decode()
+        cell = cell.decode(errors="backslashreplace")
     elif isinstance(cell, float | np.floating):
         if 10**_EXACT_DIGITS <= abs(float(cell)) < np.inf:
             # The spelling by which a rounded id is recognised, in any format.
@@ -73,13 +73,13 @@ def each(cells: pd.Series, function: Callable[[Any], Any]) -> pd.Series:
     return pd.Series(values, cells.index, dtype=object, name=cells.name)
 
 
-def as_text(cells: pd.Series) -> pd.Series:
-    """Spell cells as text, with "" for a gap.
+def as_text(cells: pd.Series, allow_several: bool = False) -> pd.Series:
+    """Spell cells as text, with "" for a gap. Several values in one may be refused.
 
     The result is categorical, so that later steps look at each distinct text once.
     """
     if cells.dtype == object and infer_dtype(cells) not in _OF_ONE_TYPE:
-        cells = _single_values(cells)
+        cells = _spelled_one_by_one(cells, allow_several)
     codes, unique = pd.factorize(cells)
     if codes.min(initial=0) == 0 and _are_tidy(unique):  # the usual case, quickly
         categories = pd.Index(unique, dtype=object)
@@ -102,27 +102,17 @@ def _are_tidy(values: pd.Index) -> bool:
     return is_plain and not any(part in joined for part in ("| ", " |", UNCOMPUTED))
 
 
-def _single_values(cells: pd.Series) -> pd.Series:
+def _spelled_one_by_one(cells: pd.Series, allow_several: bool) -> pd.Series:
+    """Spell cells of mixed types, among which pandas would take True for 1.0."""
     values = each(cells, unwrapped)
-    if not {list, dict} & set(map(type, values.tolist())):
-        # One by one, since True equals 1.0.
-        return each(values, lambda value: "" if pd.isna(value) else to_text(value))
+    if allow_several or not {list, dict} & set(map(type, values.tolist())):
+        return each(values, lambda value: "" if value is None else to_text(value))
     first = next(n for n, one in enumerate(values) if isinstance(one, list | dict))
     what = "taxonomy paths" if "'taxonomy'" in str(cells.iloc[first]) else "values"
     raise SeveralValuesError(
         f"Row {some(cells.index[first : first + 1])} has several {what} under "
         f"{cells.name!r}: {some([values.iloc[first]])}."
     )
-
-
-def as_any_text(cells: pd.Series) -> pd.Series:
-    """Spell cells as text, and those with several values as Python prints them."""
-
-    def printed(cell: Any) -> Any:
-        value = unwrapped(cell)
-        return str(value) if isinstance(value, list | dict) else value
-
-    return as_text(cells if infer_dtype(cells) == "string" else each(cells, printed))
 
 
 def categorical(codes: Any, texts: Iterable[str]) -> pd.Categorical:
@@ -177,7 +167,7 @@ def joined_ticks(cell: Any, separator: str) -> Any:
     items = value.split(separator) if isinstance(value, str) else value
     if not isinstance(items, list):
         return value
-    items = [unwrapped(item) for item in items if item is not None]
+    items = list(map(unwrapped, _without_gaps(items)))
     if any(isinstance(item, list | dict) for item in items):
         return value  # marks on an image, and no classes
     return TICKS.join(sorted({tidy_label(to_text(item)) for item in items} - {""}))
@@ -230,16 +220,19 @@ def plain_spelling(text: str) -> str:
     return re.sub(r"\.0*(?=\0|\Z)", "", unicodedata.normalize("NFKC", text).casefold())
 
 
-def look_alikes(texts: list[str]) -> list[list[str]]:
-    """Group the distinct `texts` that have the same plain spelling."""
+def warn_of_look_alikes(texts: list[str], what: str) -> None:
+    """Warn if some of the distinct `texts` have the same plain spelling."""
     joined = "\0".join(texts)  # there may be millions, so all are spelled at once
-    if (plain := plain_spelling(joined)) == joined:
-        return []
-    if len(set(plain.split("\0"))) == len(texts):
-        return []
+    plain = plain_spelling(joined)
+    if plain == joined or len(set(plain.split("\0"))) == len(texts):
+        return
     spelled = pd.Series(texts, map(plain_spelling, texts), dtype=object)
-    alike = spelled[spelled.index.duplicated(keep=False)]
-    return alike.groupby(level=0).agg(sorted).tolist()
+    if len(alike := spelled[spelled.index.duplicated(keep=False)]):
+        warn(
+            f"Some {what} differ only in letter case or spelling: "
+            f"{some(alike.sort_values().sort_index(kind='stable').tolist())} count as "
+            "different ones. If they are the same, correct the file."
+        )
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -258,7 +251,7 @@ def unpacked(cell: Any) -> Any:
     """Give the list or dict that a cell holds in any spelling, or else the cell."""
     if isinstance(cell, str):
         text = cell.strip()
-        return _parsed(text) if text.startswith(("[", "{")) else cell
+        return _parsed(text.rstrip(_BLANKS)) if text.startswith(("[", "{")) else cell
     if isinstance(cell, np.ndarray):
         return cell.tolist()
     if isinstance(cell, list) and cell and isinstance(cell[0], tuple):
@@ -292,7 +285,7 @@ def unwrapped(cell: Any) -> Any:
     if isinstance(cell, np.ndarray):
         cell = cell.tolist()
     if isinstance(cell, list):
-        given = [item for item in cell if item is not None]
+        given = _without_gaps(cell)
         return cell if len(given) > 1 else unwrapped(given[0]) if given else None
     if not isinstance(cell, dict):
         return cell
@@ -304,6 +297,15 @@ def unwrapped(cell: Any) -> Any:
     if all(isinstance(value, bool) for value in cell.values()):  # radio buttons
         return unwrapped([key for key, is_ticked in cell.items() if is_ticked])
     return cell
+
+
+def _without_gaps(items: list[Any]) -> list[Any]:
+    """Leave out None, and the NaN that stands for it among numbers."""
+    return [
+        item
+        for item in items
+        if item is not None and not (isinstance(item, float) and np.isnan(item))
+    ]
 
 
 def items_of(cell: Any, separator: str = ",") -> list[Any] | dict[Any, Any]:

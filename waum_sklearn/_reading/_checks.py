@@ -13,7 +13,7 @@ from .._utils._messages import Message, cure, some, warn
 from . import _cells, _tools
 from ._cells import column_key, distinct
 from ._columns import bare, is_unnamed
-from ._roles import FEW_ROWS, FILE, Request, ShapeError
+from ._roles import BY_CLASS, FEW_ROWS, FILE, Request, ShapeError
 from ._tools import LABEL_STUDIO, LIKE_WORKER, MTURK, TRUTH
 
 ROW_NUMBERS = "row numbers"
@@ -36,9 +36,8 @@ _SUMMARY = re.compile(
 )
 _REMARK = re.compile(
     r"adjudicat|final|agree|comment|confidence|explanation|rationale|seconds|duration"
-    r"|expected|resolved|difficulty|(^|[\W_])(batch|key|correct)($|[\W_])"
-    r"|(^|[\W_])(notes?|reason|time|mean|median|average|avg|year|age|gender|length)"
-    r"($|[\W_])",
+    r"|expected|resolved|difficulty|(^|[\W_])(batch|key|correct|notes?|reason|time"
+    r"|mean|median|average|avg|year|age|gender|length)($|[\W_])",
     re.I,
 )
 _OTHER_ROLES = (*_tools.TASK_NAMES, *_tools.CONTENT, *_tools.REMARKS, "id")
@@ -106,22 +105,24 @@ def _is_named_apart(name: str, layout: str) -> bool:
 
 
 def _unlike_votes(cells: pd.DataFrame) -> list[str]:
+    """List the columns that hold other things than numbers of votes."""
     numbers = cells["value"].astype(object).map(_cells.as_number).astype(float)
-    keys = cells["key"].astype(object)
-    is_wrong = (~((numbers >= 0) & (numbers % 1 == 0))).groupby(keys.to_numpy()).mean()
-    if is_wrong.any():  # a stray cell is reported with its row
-        return is_wrong.index[is_wrong > 0.5].tolist() if len(numbers) > 2 else []
-    by_key = numbers.groupby([cells.index, keys.to_numpy()]).sum()
-    votes = by_key.unstack(fill_value=0).iloc[:-1]  # the last row may hold totals
+    keys = cells["key"].to_numpy()
+    share_wrong = (~((numbers >= 0) & (numbers % 1 == 0))).groupby(keys).mean()
+    if share_wrong.any():  # a stray cell is reported later, with its row
+        return share_wrong.index[share_wrong > 0.5].tolist() if len(keys) > 2 else []
+    votes = numbers.groupby([cells.index, keys]).sum().unstack(fill_value=0)
+    votes = votes.iloc[:-1]  # the last row may hold totals
     totals = votes.sum(axis=1)
     if votes.shape[1] < 3 or totals.nunique() < 2:
         return []
     rest = votes.rsub(totals, axis=0)
+    # Without such a column, every task has as many votes.
     spoils_totals = (rest.nunique() == 1) & ((votes.nunique() > 1).sum() > 1)
-    is_id = votes.apply(lambda column: (column.diff()[1:] > 0).all())
-    dwarfs = (votes.min() > 100 * rest.max()) & (rest.min() > 0)
-    is_named = (votes.min() > 0) & np.array([bool(_REMARK.search(n)) for n in votes])
-    is_odd = dwarfs | is_named | ((spoils_totals | is_id) & (len(votes) >= FEW_ROWS))
+    is_id = (votes.diff().iloc[1:] > 0).all()
+    is_huge = (votes.min() > 100 * rest.max()) & (rest.min() > 0)
+    is_remark = (votes.min() > 0) & np.array([bool(_REMARK.search(n)) for n in votes])
+    is_odd = is_huge | is_remark | ((spoils_totals | is_id) & (len(votes) >= FEW_ROWS))
     return votes.columns[is_odd].tolist()
 
 
@@ -176,21 +177,29 @@ def _with_several(rows: pd.DataFrame, key: str, column: str) -> list:
     return keys[keys.duplicated()].unique().tolist()
 
 
-def last_look(rows: pd.DataFrame, origins: list[Origin]) -> Iterator[str]:
-    """Say in what the finished answers do not look like a crowd's."""
-    names = tasks, workers, classes = [distinct(rows[role]) for role in COLUMNS]
-    if len(rows) >= _FEW_ANSWERS:
-        signs = [
-            *_about_workers(rows, workers, classes, origins[0]),
-            *_about_size(rows, tasks, classes),
-            *_about_layout(rows, names, origins[0]),
-        ]
-        if signs:
-            yield Message.of(signs, " ")
-    for role, texts in zip(COLUMNS, names, strict=True):
-        yield from _about_spelling(role, texts)
-    yield from _about_classes(classes, origins[0].request)
-    yield from _about_files(rows, origins)
+def last_look(rows: pd.DataFrame, origins: list[Origin]) -> None:
+    """Warn if the finished answers do not look like a crowd's."""
+    roles = [role for role in (*COLUMNS, "question") if role in rows]
+    names = {role: distinct(rows[role]) for role in roles}
+    tasks, workers, classes = (names[role] for role in COLUMNS)
+    signs = [
+        *_about_workers(rows, workers, classes, origins[0]),
+        *_about_size(rows, tasks, classes),
+        *_about_layout(rows, [tasks, workers, classes], origins[0]),
+    ]
+    if signs and len(rows) >= _FEW_ANSWERS:
+        warn(Message.of(signs, " "))
+    for role, texts in names.items():
+        _cells.warn_of_look_alikes(texts, f"{role}s")
+        if errors := sorted(_FAILED_FORMULAS.intersection(texts)):
+            warn(
+                f"{some(errors)} counts as a {role}, but looks like a formula that "
+                "failed. If it is one, correct the file."
+            )
+    request = origins[0].request
+    ticked = names["question"] if request.question == BY_CLASS else []
+    _check_classes(ticked or classes, request)
+    _check_pooling(rows, origins)
 
 
 def _about_workers(
@@ -287,32 +296,20 @@ def _are_like(pattern: re.Pattern[str], names: list[str]) -> bool:
     return 2 * n_alike > len(sample)
 
 
-def _about_spelling(role: str, texts: list[str]) -> Iterator[str]:
-    if groups := _cells.look_alikes(texts):
-        yield (
-            f"Some {role}s differ only in letter case or spelling, and were kept "
-            f"apart: {some(groups)}. If they are the same, correct the file."
-        )
-    if errors := sorted(_FAILED_FORMULAS.intersection(texts)):
-        yield (
-            f"{some(errors)} counts as a {role}, but looks like a formula that "
-            "failed. If it is one, correct the file."
-        )
-
-
-def _about_classes(classes: list[str], request: Request) -> Iterator[str]:
+def _check_classes(classes: list[str], request: Request) -> None:
     marks = [mark for mark in like_missing(classes) if mark not in request.classes]
     if marks and "" not in request.missing and request.layout != "counts":
-        yield (
+        warn(
             f"{some(marks)} counts as a class, but looks like a missing value. "
             + cure("If it is one, give {}; ", missing=(*request.missing, *marks))
             + cure("if it is a class, say so with {}.", missing=(*request.missing, ""))
         )
     known = set(classes)
     if joined := [label for label in classes if _joins(label, known)]:
-        yield (
+        advice = "Join ticks with |." if request.question == BY_CLASS else READ_TICKS
+        warn(
             f"The labels {some(joined)} each count as one class, but look like JSON or "
-            "lists, from answers that tick several boxes. " + READ_TICKS
+            "lists, from answers that tick several boxes. " + advice
         )
 
 
@@ -325,19 +322,19 @@ def _joins(label: str, classes: set[str]) -> bool:
     return len(parts) > 1 and classes.issuperset(parts) and not is_decimal
 
 
-def _about_files(rows: pd.DataFrame, origins: list[Origin]) -> Iterator[str]:
+def _check_pooling(rows: pd.DataFrame, origins: list[Origin]) -> None:
     request, labels = origins[0].request, [one.columns["label"] for one in origins]
     questions = {column_key(bare(name)): name for name in labels}
     questions.pop("label", None)  # it may hold the answers to any question
     is_named = request.layout in ("long", "nested") and not request.allows_ticks
     if len(questions) > 1 and is_named:
-        yield (
+        warn(
             f"The files have their labels under {some(list(questions.values()))}, and "
             "these were pooled. If they are different questions, read them apart."
         )
     for role in ("task", "worker"):
         if sum(origin.columns[role] == ROW_NUMBERS for origin in origins) > 1:
-            yield (
+            warn(
                 f"The files have no column of {role} ids, so rows with the same number "
                 f"count as one {role}. "
                 + cure("If they are not, name a column with {}.", **{role: None})
@@ -346,7 +343,7 @@ def _about_files(rows: pd.DataFrame, origins: list[Origin]) -> Iterator[str]:
         places = rows[["task", "file"]].assign(row=rows.index).drop_duplicates()
         again = places["task"][places.duplicated(["task", "file"])]
         if len(again) > _MANY_REPEATS * len(places):
-            yield (
+            warn(
                 f"The several rows of the tasks {some(distinct(again))} were pooled. "
                 + cure("If other columns tell them apart, list those with {task}.")
             )

@@ -55,11 +55,6 @@ class Field(NamedTuple):
         texts = "".join(cell for cell in self.sample(table) if isinstance(cell, str))
         return next((mark for mark in ",;|" if mark in texts), ",")
 
-    def holds_several(self, table: pd.DataFrame) -> bool:
-        """Tell whether the cells are lists or objects of several values."""
-        values = self.sample(table)
-        return any(isinstance(one, list | dict) and len(one) > 1 for one in values)
-
 
 def _reach(cell: Any, path: Names) -> Any:
     """Follow keys into a cell. A list of records gives a list, with None for a gap."""

@@ -20,7 +20,7 @@ import pandas as pd
 
 from .._utils._extras import import_extra
 from .._utils._messages import cure, message_of, some
-from ._cells import column_key, decode_json, objects
+from ._cells import column_key, decode_json, objects, to_text
 from ._sheets import read_delimited, read_workbook
 
 MAX_GIGABYTES = 5
@@ -200,15 +200,20 @@ def _whole_rows(content: bytes, suffix: str) -> bytes:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    """Read a Parquet file, with a named index as a column."""
+    """Read a Parquet file, with the columns that the same table has as CSV."""
     pyarrow = import_extra("pyarrow", "files")
     try:
         # Nullable integers keep every digit beside a missing value.
         table = pd.read_parquet(path, dtype_backend="numpy_nullable")
     except pyarrow.ArrowException as error:
         raise ValueError("It is not a Parquet file, or is damaged.") from error
-    index = [name for name in table.index.names if name and name not in table]
-    table = (table.reset_index(index) if index else table).rename(columns=str)
+    if isinstance(table.columns, pd.MultiIndex):
+        table.columns = [".".join(map(str, levels)) for levels in table.columns]
+    is_numbered = table.index.equals(pd.RangeIndex(len(table)))
+    if table.index.names == [None] and table.index.is_unique and not is_numbered:
+        table.index.name = ""
+    index = [n for n in table.index.names if n is not None and n not in table]
+    table = (table.reset_index(index) if index else table).rename(columns=to_text)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
 
 

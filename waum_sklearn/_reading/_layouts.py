@@ -1,8 +1,9 @@
 """Bring a table in each layout, with one question or several, to a row per answer."""
 
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
+from functools import partial
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -45,19 +46,14 @@ class Part(NamedTuple):
     rows: pd.DataFrame  # a column per role, by the position of the table's row
     columns: dict[str, str]  # where each role is from
 
-    def take(
-        self, role: str, fields: Collection[Field], spell: Spell = as_text
-    ) -> None:
+    def take(self, role: str, fields: Iterable[Field], spell: Spell = as_text) -> None:
         """Take a role from the row of each answer. Several fields make one key."""
-        if not fields:
+        if not (texts := [spell(field.cells(self.table)) for field in fields]):
             return
-        [texts, *others] = [spell(field.cells(self.table)) for field in fields]
-        if others:  # if one is blank, so is the key
-            keys = zip(texts, *others, strict=True)
-            texts = as_text(
-                pd.Series(objects("|".join(k) if all(k) else "" for k in keys))
-            )
-        self.rows[role] = texts.array[self.rows.index]
+        if len(texts) > 1:  # if one is blank, so is the key
+            keys = ("|".join(k) if all(k) else "" for k in zip(*texts, strict=True))
+            texts = [as_text(pd.Series(objects(keys)))]
+        self.rows[role] = texts[0].array[self.rows.index]
         self.columns[role] = "|".join(field.name for field in fields)
 
     def fill(self, role: str, text: str) -> None:
@@ -72,13 +68,11 @@ def read_layout(table: pd.DataFrame, request: Request) -> Part:
     """
     read = _each_question if request.question == BY_COLUMN else _each_item
     parts = read(table, request)
-    columns = {}
+    columns, has_items = {}, False
     for role, first in parts[0].columns.items():
         names = list(dict.fromkeys(part.columns.get(role, first) for part in parts))
         columns[role] = some(names) if len(names) > 1 else first
-    has_items = any(
-        columns.get(r) != parts[0].columns.get(r) for r in ("task", "worker")
-    )
+        has_items |= len(names) > 1 and role in ("task", "worker")
     frames = [p.rows.assign(item=n if has_items else 0) for n, p in enumerate(parts)]
     return Part(table, _cells.stacked(frames).sort_index(kind="stable"), columns)
 
@@ -94,9 +88,8 @@ def _each_question(table: pd.DataFrame, request: Request) -> list[Part]:
     for name in (names := _roles.question_names(table, request)):
         try:
             for part in _each_item(table, replace(request, label=(name,))):
-                part.fill(
-                    "question", bare(name if "*" in name else part.columns["label"])
-                )
+                question = name if "*" in name else part.columns["label"]
+                part.fill("question", bare(question))
                 parts.append(part)
         except _cells.SeveralValuesError:
             unread.append(name)
@@ -109,9 +102,7 @@ def _each_question(table: pd.DataFrame, request: Request) -> list[Part]:
 
 def _each_item(table: pd.DataFrame, request: Request) -> list[Part]:
     """Read a part for each text that ``*`` stands for in ids and labels, or one."""
-    patterns = [
-        name for name in request.task + request.worker if is_pattern(table, name)
-    ]
+    patterns = [n for n in request.task + request.worker if is_pattern(table, n)]
     is_paired = patterns and len(request.label) == 1 and "*" in request.label[0]
     if request.layout != "long" or not is_paired:
         return [_part(table, request)]
@@ -164,9 +155,9 @@ def _as_labels(cells: pd.Series, request: Request) -> pd.Series:
         return as_text(cells)
     except _cells.SeveralValuesError as error:
         raise ValueError(
-            f"{error} If an answer may tick several classes, give "
-            + cure("{}. To pick one value, name its key or its ", question="@class")
-            + cure("position after a dot in {label}.")
+            f"{error} "
+            + _checks.READ_TICKS
+            + cure(" To pick one, name its key or its position after a dot in {label}.")
         ) from None
 
 
@@ -301,12 +292,13 @@ def _spread_cells(
 ) -> pd.DataFrame:
     [first, *others] = fields
     head = [] if others else _cell_items(table[:HEAD_ROWS], first)
-    is_list = request.label and not others and first.holds_several(table)
+    is_list = request.label and _roles.is_list(table, fields)
     if is_list or any(isinstance(cell, dict) for cell in head):  # keys for columns
         cells = _exploded(table, first, _cell_items(table, first), request)
         return cells[cells["value"] != ""]
     if not request.label:
-        sample = _melted(table[:HEAD_ROWS], fields, _cells.as_any_text)
+        spell = partial(as_text, allow_several=True)
+        sample = _melted(table[:HEAD_ROWS], fields, spell)
         sample = sample[~are_missing(sample["value"], request.missing)]
         _checks.require_alike(sample, request.layout)
     has_ticks = request.question == BY_CLASS
@@ -356,8 +348,8 @@ def _nested(table: pd.DataFrame, request: Request) -> Part:
     questions = list(require_fields(table, request.question_columns))
     for role, fields in ("task", tasks), ("question", questions), ("worker", workers):
         # Beside one task, even a single worker, or text with commas, is a list.
-        is_list = role == "worker" and fields and not _roles.lists_ids(table, tasks)
-        if is_list or _roles.lists_ids(table, fields):
+        are_workers = role == "worker" and fields and not _roles.is_list(table, tasks)
+        if are_workers or _roles.is_list(table, fields):
             lists = _paired(table, label, labels, fields[0])
             ids = _chained(lists, table.index[rows.index], fields[0])
             rows[role], part.columns[role] = as_text(ids).array, fields[0].name

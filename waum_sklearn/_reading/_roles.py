@@ -125,18 +125,19 @@ def long_fields(
     tool = request.tool
     task = request.task or _task_columns(table, tool)
     worker = request.worker or _worker_columns(table, tool)
-    unsure = {"task": task, "worker": worker}
     # In one worker's file a row is a task, so that its number or its id will do.
     has_ids = is_keyed(table) or find(table, "id") or table.shape[1] == 1
-    if not request.task and (is_item or (worker == FILE and has_ids and not task)):
-        task = _id_columns(table, tool)
-        del unsure["task"]
-    found = {n: find_fields(table, n, INPUT + OUTPUT) for n in (*task, *worker)}
-    taken = [field.name for fields in found.values() for field in fields]
-    label = unsure["label"] = request.label or _label_columns(table, tool, taken)
-    gaps = {r: n for r, n in unsure.items() if len(n) != 1 and not getattr(request, r)}
+    is_by_row = is_item or (worker == FILE and has_ids and not task)
+    if is_by_row:
+        task = request.task or _id_columns(table, tool)
+    ids = {n: find_fields(table, n, INPUT + OUTPUT) for n in (*task, *worker)}
+    taken = [field.name for fields in ids.values() for field in fields]
+    label = request.label or _label_columns(table, tool, taken)
+    found = {"worker": worker, "label": label}
+    found = found if is_by_row else {"task": task, **found}
+    gaps = {r: n for r, n in found.items() if len(n) != 1 and not getattr(request, r)}
     if gaps:
-        absent = [n for n in found if not found[n] and n != "@file"]
+        absent = [name for name in ids if not ids[name] and name not in FILE]
         absent += [name for name in request.label if not answer_fields(table, name)]
         unknown = f"There is no column {some(absent)}. " if absent else ""
         raise ShapeError(unknown + _describe_gaps(table, tool, gaps))
@@ -254,7 +255,10 @@ def radio_question(table: pd.DataFrame, name: str) -> str | None:
 
 def question_names(table: pd.DataFrame, request: Request) -> list[str]:
     """List the questions that `label` names, or else all those of a tool."""
-    tool, ids = request.tool, [n for n in request.task + request.worker if n != "@file"]
+    tool, ids = (
+        request.tool,
+        [n for n in request.task + request.worker if n not in FILE],
+    )
     if request.label and any(is_pattern(table, name) for name in ids):
         return list(request.label)  # each is a pattern, which pairs columns
     taken = [field.name for field in require_fields(table, [*ids, *request.text])]
@@ -285,7 +289,8 @@ def spread_fields(
         named = {Field(require(table, name)): name for name in columns}
     if not (fields := [field for field in named if field not in taken]):
         raise ShapeError("There is no column of answers beside the ids.")
-    return ids, {f: named[f] if request.layout == "counts" else f.name for f in fields}
+    is_class = request.layout == "counts"
+    return ids, {f: to_text(named[f] if is_class else f.name) for f in fields}
 
 
 def _row_ids(
@@ -367,14 +372,15 @@ def nested_fields(
     label = _nested_label(table, request)
     workers = [] if request.worker == FILE else _nested_workers(table, label, request)
     tasks = _row_ids(table, request, "task", [label, *workers])
-    if lists_ids(table, tasks) and not (workers or request.worker):  # a row per worker
+    if is_list(table, tasks) and not (workers or request.worker):  # a row per worker
         workers = list(map(Field, _worker_columns(table, request.tool)))
     return tasks, workers, label
 
 
-def lists_ids(table: pd.DataFrame, fields: list[Field]) -> bool:
-    """Tell whether `fields` is one field, which has several ids in a cell."""
-    return len(fields) == 1 and fields[0].holds_several(table)
+def is_list(table: pd.DataFrame, fields: Collection[Field]) -> bool:
+    """Tell whether `fields` is one field, which has several values in a cell."""
+    values = next(iter(fields)).sample(table) if len(fields) == 1 else []
+    return any(isinstance(one, list | dict) and len(one) > 1 for one in values)
 
 
 def _nested_label(table: pd.DataFrame, request: Request) -> Field:

@@ -96,7 +96,8 @@ def _table_of_rows(rows: Iterable[Row], names: Row, n_above: int) -> pd.DataFram
             )
         # A row of empty cells may be a task that nobody answered, unlike an empty
         # line, or the fence under a table that was pasted from a chat.
-        if len(row) >= width or width == 1 or "".join(row).strip("` \t"):
+        is_row = len(row) >= width or width == 1 or "".join(row).strip("` \t")
+        if is_row and row != ["```"]:
             fitted[number] = row[:width] + [""] * (width - len(row))
     cells = np.fromiter(chain.from_iterable(fitted.values()), object)
     table = pd.DataFrame(cells.reshape(-1, width), list(fitted), dtype=object)
@@ -129,8 +130,9 @@ def read_delimited(
         head = list(_split(islice(lines(), _ROWS_SEARCHED), separator, strict=False))
         n_known, n_filled = _best_score(head, known)
         # Lists in the cells may hold more commas than the rows have separators,
-        # but the header holds none.
-        return n_known, sum(len(row) > 1 for row in head), n_filled
+        # but the header holds none. Under a header of one name, nothing separates.
+        n_split = sum(len(row) > 1 for row in head) if n_filled > 1 else 0
+        return n_known, n_split, n_filled
 
     separator = max(",\t;|", key=likelihood)
     # pandas lets a stray quote swallow rows, and may cut a long one, in silence. So it

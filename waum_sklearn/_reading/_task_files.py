@@ -89,6 +89,7 @@ def read_groups(path: Path, worker_column: str) -> pd.Series:
         rows["group"] = as_text(table[require(table, "group")])
         rows = rows[rows["group"] != ""]
         check_ids(rows["worker"], "worker")
+    _cells.warn_of_look_alikes(_cells.distinct(rows["group"]), f"groups in {path}")
     return _keyed(rows.astype(object), ["worker"], "group", str(path))
 
 
@@ -209,22 +210,15 @@ def read_features(
         )
     # pandas writes 1.0 for 1 in the columns that have gaps.
     spelled = pd.DataFrame(texts, table.index).map(_cells.as_integer)
-    _note_oddities(path, tasks, spelled)
-    return FeatureTable(values.set_axis(tasks), spelled.set_axis(tasks))
-
-
-def _note_oddities(path: Path, tasks: pd.Index, categories: pd.DataFrame) -> None:
+    for name, cells in spelled.items():
+        what = f"categories under {name!r} in {path}"
+        _cells.warn_of_look_alikes(cells.unique().tolist(), what)
     if _cells.SUMMARY_ROW.fullmatch(tasks[-1]):
         warn(
             f"The last row of {path}, {tasks[-1]!r}, counts as a task. If it sums up "
             "the others, delete it."
         )
-    for name, cells in categories.items():
-        if alike := _cells.look_alikes(cells.unique().tolist()):
-            warn(
-                f"{some(alike[0])} count as different categories under {name!r} in "
-                f"{path}. If they are one, spell them alike."
-            )
+    return FeatureTable(values.set_axis(tasks), spelled.set_axis(tasks))
 
 
 def _numbers(table: pd.DataFrame, are_required: bool) -> pd.DataFrame:
@@ -254,7 +248,7 @@ def _as_floats(cells: pd.Series) -> np.ndarray:
     """Give NaN for an empty cell, and infinity for text."""
     if cells.dtype.kind in "biuf":
         return cells.to_numpy(dtype=float, na_value=np.nan)
-    texts = _cells.as_any_text(cells).astype(object)
+    texts = as_text(cells, allow_several=True).astype(object)
     values = pd.to_numeric(texts, errors="coerce").to_numpy(dtype=float, copy=True)
     words = texts[is_word := np.isnan(values)].str.lower()
     meanings = [words == "true", words == "false", words.isin(_EMPTY)]
