@@ -128,6 +128,7 @@ class MarginRecorder(Watcher):
         """Allocate the sums."""
         n_classes = X.votes.n_classes
         self.item_ = X.item_of_answer
+        # Each answer's flat position in an array of classes x items.
         cell = X.votes.label * np.int64(len(X)) + self.item_
         self.cell_ = torch.from_numpy(cell).to(net.device)
         self.logits_ = torch.full(
@@ -143,7 +144,7 @@ class MarginRecorder(Watcher):
     ) -> None:
         """Keep the batch's logits."""
         self.pending_.append((batch.items, logits.detach()))
-        # Small tensors that outlive large batches keep their memory from being reused.
+        # Between large batches, many small tensors would fragment the memory.
         size = sum(part.numel() for part in tensors_of(batch[0]))
         if len(self.pending_) * size >= 2**20:
             self._store()
@@ -169,6 +170,7 @@ class MarginRecorder(Watcher):
         self.probas_.clear()
         rank = self.top_k if self.margin == "yang" else 1
         top = proba.topk(rank + 1, dim=1).values.contiguous().split(1, dim=1)
+        # Each class gets its margins; an answer then picks that of its label.
         best_other = torch.where(proba == top[0], top[1], top[0])
         pleiss = torch.sub(proba, best_other, out=best_other)
         margin = proba.sub_(top[rank]) if self.margin == "yang" else pleiss

@@ -79,6 +79,7 @@ def is_dataset(X: Any) -> bool:
         first = _input_of(X[0])
         if isinstance(first, Mapping):
             return any(getattr(part, "ndim", 0) > 0 for part in first.values())
+        # A plain list of rows is left to scikit-learn.
         is_wrapped = first is not X[0] or isinstance(first, torch.Tensor)
         return is_wrapped and getattr(first, "ndim", 0) > 0
     return isinstance(X, Dataset | SliceDataset) or _is_dict(X)
@@ -113,7 +114,7 @@ class DatasetRows(LazyRows):
         if len(dataset) == 0:
             raise ValueError("X is an empty Dataset. Give it one item per task.")
         if type(dataset) is SliceDataset and dataset.idx == 0:
-            # It would take the first row of an item that is not a pair.
+            # It indexes each item, which is wrong where an item is not a pair.
             dataset = Subset(dataset.dataset, dataset.indices_.tolist())
         self.dataset = dataset
         with seeded(0, torch.device("cpu")):
@@ -132,7 +133,7 @@ class DatasetRows(LazyRows):
 
 
 def _checked_batch(batch: Input, rows: np.ndarray) -> Input:
-    """Refuse NaN and infinity as the `rows` are read: no pass has seen them all."""
+    """Refuse NaN and infinity as the `rows` are read: only a sample was checked."""
     for part in tensors_of(batch):
         # The sum is much faster, and finite in nearly every batch.
         if part.is_floating_point() and not part.sum().isfinite():
@@ -243,7 +244,7 @@ class Resident(LazyRows):
 
 
 def upload(X: Features, device: torch.device) -> Features:
-    """Make a dense `X` resident: as a view on the CPU, as a copy on a GPU with room."""
+    """Give a dense `X` a tensor: a view on the CPU, or a copy on a GPU with room."""
     tensor = _on_device(X, device) if isinstance(X, np.ndarray) else None
     return X if tensor is None else Resident(np.asarray(X), tensor)
 

@@ -171,8 +171,8 @@ class Network:
     def _use_adam(self, settings: Settings, n_items: int) -> None:
         """Complete the `settings` with the default optimizer, and keep the user's.
 
-        Margins are recorded at a constant rate with no penalty: they are in how the
-        network learns. Other networks must converge and generalise, so their rate
+        Margins are recorded at a constant rate with no penalty, since they measure how
+        the network learns. Other networks must converge and generalise, so their rate
         decays, and the default module gets an L2 penalty.
         """
         settings["optimizer"] = torch.optim.Adam

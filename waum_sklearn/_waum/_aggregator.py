@@ -13,7 +13,6 @@ from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers, find_classes
-from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, Fingerprint, FrameLayout, Scaling
 from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
@@ -194,7 +193,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     _numbered: np.ndarray | None  # the classes that feature_model_ has as codes
     _checks: Checks | None
-    # Beside soft labels that are no posteriors: `Consensus`, and its own.
+    # Where the soft labels are not posteriors: a fitted `Consensus`, and its posterior.
     _consensus: LabelModel | None
     _beliefs: np.ndarray | None
 
@@ -294,11 +293,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             self.classes_ = answers.classes.copy()
             self.tasks_ = answers.tasks.to_numpy(copy=True)
             self.workers_ = answers.workers.to_numpy(copy=True)
-            # Only a CrowdLabels reaches a scorer, which sees its majority vote.
-            is_scored = isinstance(y, CrowdLabels) and self.classes is None
-            self._stray_classes = (
-                _validation.stray_classes(answers) if is_scored else []
-            )
+            self._stray_classes = _validation.stray_classes(answers, y, self.classes)
 
             scaling = Scaling.measure(X, roughly=self.module is not None)
             self._fingerprint = Fingerprint.take(X, scaling)
@@ -624,48 +619,40 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def __fitted_models__(self) -> tuple[Any, Any, list[Any]]:
         """Give all that labels new tasks: the label model, final model and folds."""
-        final, fitted = self._final_predictor(), self._cross_fitted
-        if fitted is None:
-            return (
-                DiagonalVote(self.dawid_skene_.__diagonals__(), self._consensus),
-                final,
-                [],
-            )
-        return fitted.model, final, fitted.predictors
+        if fitted := self._cross_fitted:
+            return fitted.model, self._final_predictor(), fitted.predictors
+        vote = DiagonalVote(self.dawid_skene_.__diagonals__(), self._consensus)
+        return vote, self._final_predictor(), []
 
     def __fit_summary__(self) -> FitSummary:
-        answers, probas = self._aligned.answers, self.probas_
-        choice = None
+        answers, probas, checks = self._aligned.answers, self.probas_, self._checks
+        fitted, choice = self._cross_fitted, None
         if trial := self._alpha_trial:
             choice = AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
         cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
-        confusion = self.dawid_skene_.confusion_matrix
-        is_answered, beliefs, precision = answers.votes.n_answers > 0, probas, None
+        is_answered, posterior, precision = answers.votes.n_answers > 0, probas, None
         if self._beliefs is not None:
-            if self._checks:
+            if checks:  # the network is no more right than the labels that it learned
                 learned = probas[is_answered]
                 n_right = (learned * self._beliefs[is_answered]).sum(axis=0)
-                precision = (n_right + 1) / ((learned**2).sum(axis=0) + 1)
-                precision = precision.clip(max=1)
-            beliefs = answers.votes.fix_gold(discounted(probas, precision).copy())
-            beliefs[is_answered] = self._beliefs[is_answered]
-        summary = FitSummary(
+                precision = ((n_right + 1) / ((learned**2).sum(axis=0) + 1)).clip(max=1)
+            posterior = answers.votes.fix_gold(discounted(probas, precision).copy())
+            posterior[is_answered] = self._beliefs[is_answered]
+        worker_posterior = None
+        if not (fitted or checks):  # workers are then judged as in the paper's step 1
+            worker_posterior = probas.copy()
+            worker_posterior[is_answered] = self.initial_dawid_skene_.probas_
+        return FitSummary(
             answers,
             probas,
-            beliefs,
-            confusion,
+            posterior,
+            self.dawid_skene_.confusion_matrix,
             cut,
-            None,
-            self._checks,
-            None,
+            fitted.model.findings() if fitted else None,
+            checks,
+            worker_posterior,
             precision,
         )
-        if self._cross_fitted is not None:
-            return replace(summary, findings=self._cross_fitted.model.findings())
-        by_workers = probas.copy()
-        by_workers[is_answered] = self.initial_dawid_skene_.probas_
-        by_workers = beliefs if self._checks else by_workers
-        return replace(summary, worker_posterior=by_workers)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

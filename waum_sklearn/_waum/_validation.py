@@ -14,6 +14,7 @@ from torch.utils.data import DataLoader
 
 from .._data._alignment import Aligned, align
 from .._data._answers import Answers, find_classes, sorted_classes
+from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, require_finite
 from .._data._missing import report_missing_marks
 from .._data._table import in_memory
@@ -199,8 +200,10 @@ def task_weights(sample_weight: Any, task_of_row: np.ndarray) -> np.ndarray:
     return np.bincount(task_of_row, weights) / np.bincount(task_of_row)
 
 
-def stray_classes(answers: Answers) -> list[Any]:
-    """List the classes that are no task's majority vote."""
+def stray_classes(answers: Answers, y: Any, classes: Any) -> list[Any]:
+    """List the classes that a scorer would miss, since it sees the majority vote."""
+    if not isinstance(y, CrowdLabels) or classes is not None:
+        return []  # other forms of y reach no scorer, and listed classes are meant
     winners = answers.votes.majority()[answers.votes.is_labelled]
     return np.delete(answers.classes, winners).tolist()
 
