@@ -190,8 +190,7 @@ def _check_callback(callback: Any, settings: Settings, one_label_per_row: bool) 
 
 def check_fresh_start(first: Settings, final: Settings) -> None:
     """Refuse a `final` network that would load what the `first` one saves."""
-    saved = _saved_files(first)
-    if any(_loads(callback, saved) for callback in named_callbacks(final).values()):
+    if any(_resumes(callback, first) for callback in named_callbacks(final).values()):
         raise ValueError(
             "LoadInitState would start the final network from the files that the "
             "network for the margins has just saved, which saw the pruned tasks. Put "
@@ -201,11 +200,11 @@ def check_fresh_start(first: Settings, final: Settings) -> None:
 
 def without_outputs(settings: Settings, *also: type) -> Settings:
     """Drop the callbacks that save, log or resume, and those of the classes `also`."""
-    saved = _saved_files(settings)
+    unwanted, kept = _SAVERS + LOGGERS + also, settings
     for name, callback in named_callbacks(settings).items():
-        if isinstance(callback, _SAVERS + LOGGERS + also) or _loads(callback, saved):
-            settings = _without(settings, name)
-    return settings
+        if isinstance(callback, unwanted) or _resumes(callback, settings):
+            kept = _without(kept, name)
+    return kept
 
 
 def named_callbacks(settings: Settings) -> dict[str, cb.Callback]:
@@ -223,14 +222,12 @@ def _without_nested(settings: Settings, name: str) -> Settings:
     return {k: v for k, v in settings.items() if not k.startswith(f"{name}__")}
 
 
-def _saved_files(settings: Settings) -> list[Path]:
-    callbacks = named_callbacks(settings).values()
-    return [_weights_file(c) for c in callbacks if isinstance(c, _SAVERS)]
-
-
-def _loads(callback: cb.Callback, files: list[Path]) -> bool:
-    is_loader = isinstance(callback, cb.LoadInitState)
-    return is_loader and _weights_file(callback.checkpoint) in files
+def _resumes(callback: cb.Callback, settings: Settings) -> bool:
+    """Tell whether `callback` loads weights that a callback in `settings` saves."""
+    if not isinstance(callback, cb.LoadInitState):
+        return False
+    savers = (c for c in named_callbacks(settings).values() if isinstance(c, _SAVERS))
+    return _weights_file(callback.checkpoint) in map(_weights_file, savers)
 
 
 def _weights_file(saver: Any) -> Path:
