@@ -200,6 +200,7 @@ def test_results_never_replace_an_input():
         ("--images absent", "", "no folder absent"),
         ("--features f.npy", "", "--task-ids"),
         ("--task-ids f.csv", "", "goes with a .npy"),
+        ("--categorical x", "", "a table of --features"),
         ("--encoder model", "", "needs --texts or --images"),
         ("--features features.csv --device tpu", "", "'device' .* 'tpu'"),
         ("--gold f.csv", "task,truth\n007,bad", "no column 'label'"),

@@ -187,6 +187,8 @@ def test_new_images(tmp_path):
         ("array --features gap.npy --task-ids ids.txt", "", "NaN.* rows '000'"),
         ("none --texts texts.csv", "", "learned from answers alone"),
         ("none", "", "give it exports"),
+        ("none answers.csv --question q", "", "Leave out --question"),
+        ("texts --texts texts.csv --exclude-workers w1", "", "needs exports"),
         ("none f.csv", "task,worker,label\n1,w0,ugly", "'ugly' are not among"),
         (
             "texts f.csv --texts texts.csv",

@@ -88,6 +88,18 @@ def test_gold_and_audits_are_per_question(answers, capsys):
         waum(f"{ASKED} --gold gold.csv", "rubric.csv")
 
 
+def test_a_question_that_the_model_lacks_is_pointed_out(answers, capsys):
+    waum(ASKED, "rubric.csv")
+    predict = f"predict out later.csv {ASKED} --out new".split()
+    answers.replace("stars", "plot").to_csv("later.csv", index=False)
+    main(predict)
+    assert "questions 'plot' are not among the model's" in capsys.readouterr().err
+    assert table("tasks", "new").index.unique(1).tolist() == [f"'{SPAM}", "film"]
+    answers.query("question == 'stars'").assign(question="plot").to_csv("later.csv")
+    with pytest.raises(SystemExit, match="questions 'plot' are not among"):
+        main(predict)
+
+
 def test_a_box_that_nobody_ticks_later_is_no(inputs):
     rows = [f"{t},w{w},{['a', 'a|b', ''][t % 3]}" for t in range(30) for w in range(3)]
     write("ticks.csv", "\n".join(["task,worker,label", *rows]))

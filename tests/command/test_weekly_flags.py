@@ -106,9 +106,10 @@ def test_an_audit_does_not_miss_tasks_that_get_no_label(capsys):
     answers = pd.read_csv("answers.csv", dtype=str)
     answers.loc[answers["task"] >= "025", "worker"] = "late"
     answers.to_csv("answers.csv", index=False)
-    KNOWN[:25][::2].to_csv("audit.csv")
+    KNOWN[:27:2].to_csv("audit.csv")
     waum("--audit audit.csv --exclude-workers late")
-    printed = capsys.readouterr().out
+    printed, notes = capsys.readouterr()
+    assert "Ignored the audited tasks '026'" in notes
     assert "By an audit of 13 tasks" in printed
     assert "The audit has none" not in printed
 

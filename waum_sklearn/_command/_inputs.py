@@ -154,7 +154,7 @@ def read_task_data(
 
 
 def _require_rows(answered: pd.Index, tasks: pd.Index, path: Path | str) -> None:
-    if len(missing := answered[~answered.isin(tasks)]):
+    if len(missing := answered.difference(tasks, sort=False)):
         raise ValueError(
             f"{len(missing):,} of the {len(answered):,} answered tasks are not in "
             f"{path}: {some(missing)}. Its ids are {some(tasks)}. Add the tasks, or "

@@ -116,7 +116,7 @@ def _note_known_tasks(tasks: pd.Index, results: Path) -> None:
     """Compare with the run's own table, if it is there: the model has no task ids."""
     if (labels := _results.earlier_labels(results)) is None:
         return
-    if len(known := tasks[tasks.isin(labels.index.get_level_values(0))]):
+    if len(known := tasks.intersection(labels.index.unique(0))):
         warn(
             f"The run also had the tasks {some(known)}. Their answers and gold from "
             "then are not counted here, so its own labels for them may be better."

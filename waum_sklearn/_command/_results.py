@@ -13,9 +13,9 @@ from .._multi_output import stack_tasks
 from .._reports._summary import FitSummary
 from .._reports._workers import with_reasons
 from .._utils._messages import warn
+from .._utils._spreadsheets import unguarded
 from ._inputs import TaskData, label_key
 from ._result_folder import is_input, written_files
-from ._review import without_guards
 
 MAX_CLASS_COLUMNS = 100
 _N_LIKELIEST = 5
@@ -153,12 +153,13 @@ def _read_labels(path: Path) -> pd.Series:
     columns = {"task", "question", "label", "confidence", "source"}
     if path.suffix == ".parquet":
         table = pd.read_parquet(path).filter(columns).astype(str)
-        labels = table.set_index(label_key(table))["label"]
     else:
         table = pd.read_csv(
             path, usecols=lambda name: name in columns, dtype=str, na_filter=False
         )
-        labels = without_guards(table, {}).astype(str)
+        for name in [*label_key(table), "label"]:
+            table[name] = unguarded(table[name])
+    labels = table.set_index(label_key(table))["label"]
     if not ({"confidence", "source"} <= set(table) and labels.index.is_unique):
         raise ValueError("A run did not write this table.")
     return labels
@@ -188,7 +189,7 @@ def describe_tables(
         n_pruned, n_kept = tasks["pruned"].sum(), len(tables["train"])
         yield f"Pruned {n_pruned:,} as ambiguous, and kept {n_kept:,} to train on."
     if earlier is not None and "changes" in tables:
-        n_shared = tasks.index.isin(earlier.index).sum()
+        n_shared = len(tasks.index.intersection(earlier.index))
         new = "new tasks" if tasks.index.nlevels == 1 else "new"
         counts = {new: len(tasks) - n_shared, "gone": len(earlier) - n_shared}
         others = "".join(f"; {what}: {n:,}" for what, n in counts.items() if n)

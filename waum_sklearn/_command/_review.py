@@ -59,10 +59,7 @@ def read_review(
     rows = exports.rows
     known = {role: rows[role].unique() for role in rows.filter(["question", "label"])}
     known["task"] = tasks
-    files = {}
-    for path in [*flags.gold, *flags.audit]:
-        labels = read_gold(path, exports.columns["task"], "question" in rows)
-        files[path] = LabelFile.of(path, without_guards(labels.reset_index(), known))
+    files = {p: _read_file(p, exports, known) for p in [*flags.gold, *flags.audit]}
     project = Project.of(
         rows,
         flags.answers[0].stem,
@@ -78,10 +75,10 @@ def read_review(
     gold = latest_labels([exported_gold(rows, tasks), reviewed])
     if flags.kind == "none" and len(audit):  # no answer means no label to measure
         answered = answers.set_index(label_key(answers)).index
-        is_labelled = audit.index.isin(answered) | audit.index.isin(gold.index)
-        if len(lost := audit.index[~is_labelled]):
+        unanswered = audit.index.difference(answered, sort=False)
+        if len(lost := unanswered[~unanswered.isin(gold.index)]):
             warn(f"Ignored the audited tasks {some(lost)}, which have no answer left.")
-            audit = audit[is_labelled]
+            audit = audit.drop(lost)
     passed = {
         "reviewed": [files[path] for path in flags.gold],
         "audit": [files[path] for path in flags.audit],
@@ -89,11 +86,12 @@ def read_review(
     return Review(project, passed, gold, audit, rows["task"])
 
 
-def without_guards(table: pd.DataFrame, known: dict[str, pd.Index]) -> pd.Series:
-    """Key the labels of a table, without the apostrophes that guard a spreadsheet."""
-    key = label_key(table)
-    cells = {r: unguarded(table[r], known.get(r, ())) for r in [*key, "label"]}
-    return pd.DataFrame(cells, dtype=object).set_index(key)["label"]
+def _read_file(path: Path, exports: Exports, known: dict[str, Any]) -> LabelFile:
+    labels = read_gold(path, exports.columns["task"], "question" in known)
+    table = labels.reset_index()
+    cells = {role: unguarded(table[role], known[role]) for role in table}
+    table = pd.DataFrame(cells, dtype=object)
+    return LabelFile.of(path, table.set_index(labels.index.names)["label"])
 
 
 def _in_project(file: LabelFile, path: Path, project: Project) -> LabelFile:
@@ -182,7 +180,7 @@ def describe_gaps(
     known = tasks if earlier is None else earlier.index
     last = np.flatnonzero(exported.isin(audited)).max(initial=-1)
     for late, which in [
-        (tasks[~tasks.isin(known)], "that are new since the earlier results"),
+        (tasks.difference(known, sort=False), "that are new since the earlier results"),
         (exported[last + 1 :], "at the end of the export"),
     ]:
         share = len(late) / len(tasks)

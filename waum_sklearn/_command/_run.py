@@ -108,8 +108,8 @@ def _read_tasks(
     data = _inputs.read_task_data(flags, exports, tasks, flags.categorical)
     review = read_review(flags, exports, answers, data.tasks)
     if flags.kind == "none":
-        is_gold = tasks.isin(review.gold.index.get_level_values(0))
-        data = _inputs.TaskData(tasks[tasks.isin(answered) | is_gold])
+        with_gold = tasks.intersection(review.gold.index.unique(0))
+        data = _inputs.TaskData(answered.union(with_gold, sort=False))
     return data, review
 
 
