@@ -544,6 +544,11 @@ def test_padding_after_a_list_is_no_part_of_it(write):
     assert rows(write(csv(LISTS).replace("]", "]\0")), layout="nested") == VOTES
 
 
+def test_ratings_beside_a_mark_for_no_answer(write):
+    ratings = WIDE.replace(CLASSES, ["1", "2", "NA"])
+    assert len(rows(write(csv(ratings)), layout="wide", missing="NA")) == 13
+
+
 def test_several_rows_of_statistics_are_left_out(tmp_path):
     footer = pd.DataFrame({"Anna": [1.5, 0.7], "Ben": [2, 1.4]}, ["Mean", "SD"])
     pd.concat([SHEET, footer]).to_csv(tmp_path / "a.csv", index_label="task")

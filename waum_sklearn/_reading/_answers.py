@@ -262,6 +262,7 @@ def _add_context(part: Part, request: Request) -> None:
     if request.layout in ("long", "survey"):  # a row is someone's submission
         found["assignment"] = find(table, *tool.assignment, *_tools.ASSIGNMENT)
         found["status"] = find(table, *tool.status)
+    # The inputs tell tasks apart, unless they are the ids themselves.
     shown = starting(table, INPUT) or spelled_like(table, *_tools.SHOWN)
     keys = [f"{name}." for name in columns["task"].split("|") if name != "Input.id"]
     is_key = any(key.startswith(f"{name}.") for key in keys for name in shown)
@@ -282,9 +283,8 @@ def _tidied(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
     if not is_one_column and any(map(str.isdecimal, labels.cat.categories)):
         rows["label"] = respelled(labels, _cells.as_integer)
     if "gold" in rows:  # Appen lists on several lines the answers that it accepts
-        rows["gold"] = respelled(
-            rows["gold"], lambda t: "" if "\n" in t else tidy_label(t)
-        )
+        single = respelled(rows["gold"], lambda text: "" if "\n" in text else text)
+        rows["gold"] = respelled(single, tidy_label)
     if "status" in rows:
         # Where Prodigy's buttons are the answer, "reject" means "no".
         void = tool.void[:1] if columns["status"] == columns["label"] else tool.void

@@ -278,7 +278,8 @@ def _about_layout(
     if layout == "counts" or has_workers or len(tasks) < _FEW_ANSWERS:
         return
     if len(classes) > 1 and all(re.fullmatch(r"\d+(\.\d+)?", one) for one in classes):
-        sums = rows["label"].astype(float).groupby(rows["task"].cat.codes.values).sum()
+        numbers = rows["label"].astype(object).astype(float)
+        sums = numbers.groupby(rows["task"].cat.codes.to_numpy()).sum()
         if np.allclose(sums, sums.iloc[0], rtol=0.02, atol=0):
             yield (
                 f"The labels of each task add up to {sums.iloc[0]:g}, as if "

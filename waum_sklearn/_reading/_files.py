@@ -96,6 +96,8 @@ def read_table(
                 table = _read_json(content.decode(codec), keys)
             else:
                 table = read_delimited(path, content, codec, keys, as_numbers)
+    except csv.Error as error:
+        raise ValueError(f"It is not a table: {error}.") from error
     except UnicodeError as error:
         advice = 'Save it as UTF-8 (in Excel, "CSV UTF-8")'
         if encoding is not None:

@@ -33,14 +33,13 @@ _MAX_KEYS = 12  # an object with more has workers or classes for keys
 def describe_columns(table: pd.DataFrame, n_lines: int = 12) -> Iterator[str]:
     """List the columns, and the paths into their JSON, with a few values each."""
     head = table.loc[:, ~table.columns.duplicated()][:_ROWS_SAMPLED]
-    # Where lines are short, columns that differ by a number share one, and what a
-    # tool adds to every export comes last.
+    # What a tool adds to every export comes last.
     own = set(own_columns(head, tool_of(head, "survey")))
     if "HITTypeId" in head:
         own = {name for name in head if not name.startswith(("Input.", "Answer."))}
+    is_crowded = head.shape[1] > n_lines  # then names that differ by a number are one
     series = defaultdict(list)
     for name in sorted(head, key=own.__contains__):
-        is_crowded = head.shape[1] > n_lines
         series[re.sub(r"\d+", "*", name) if is_crowded else name].append(name)
     entries = []
     for pattern, (name, *others) in series.items():
@@ -50,8 +49,8 @@ def describe_columns(table: pd.DataFrame, n_lines: int = 12) -> Iterator[str]:
             is_shown = len(entries) < n_lines
             fields = _leaves(head, Field(name)) if is_shown else [Field(name)]
             entries += [(field, repr(field.name)) for field in fields]
-    n_rows = f"{'over ' * table.attrs['is_cut']}{len(table):,}"
-    yield f"It has {n_rows} rows and {table.shape[1]:,} columns:"
+    over = "over " if table.attrs["is_cut"] else ""
+    yield f"It has {over}{len(table):,} rows and {table.shape[1]:,} columns:"
     width = min(max(len(name) for _, name in entries[:n_lines]), _NAME_WIDTH)
     for field, name in entries[:n_lines]:
         values = dict.fromkeys(map(_example, field.sample(head)))

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from array import array
 from codecs import BOM_UTF8
 from collections.abc import Container, Iterable, Iterator
 from datetime import date, datetime, time
@@ -127,7 +128,7 @@ def read_delimited(
         return TextIOWrapper(BytesIO(content), codec)
 
     def likelihood(separator: str) -> tuple[int, int, int]:
-        head = list(_split(islice(lines(), _ROWS_SEARCHED), separator, strict=False))
+        head = list(_split(islice(lines(), _ROWS_SEARCHED), separator))
         n_known, n_filled = _best_score(head, known)
         # Lists in the cells may hold more commas than the rows have separators,
         # but the header holds none. Under a header of one name, nothing separates.
@@ -139,7 +140,7 @@ def read_delimited(
     # gets only text whose rows are all known to be as wide as the header.
     widths = _even_widths(content, separator)
     if widths is None:
-        widths = np.fromiter(map(len, _split(lines(), separator)), np.int32)
+        widths = _widths(lines(), separator)
     head = list(islice(_split(lines(), separator), _ROWS_SEARCHED))
     names, n_above = _header(path, head, known)
     rows = _split(text := lines(), separator)
@@ -161,18 +162,21 @@ def read_delimited(
     return _named(table.set_axis(filled + 1), names)
 
 
-def _split(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
-    rows = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
-    n_read = 0  # a stray quote is where its row starts, maybe far above the error
+def _split(lines: Iterable[str], separator: str, strict: bool = False) -> Iterator[Row]:
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def _widths(lines: Iterable[str], separator: str) -> np.ndarray:
+    """Count the cells of each row, and refuse a stray quote."""
+    widths = array("i")
     try:
-        for row in rows:
-            yield row
-            n_read = rows.line_num
+        widths.extend(map(len, _split(lines, separator, strict=True)))
     except csv.Error as error:
         raise ValueError(
-            f"It cannot be read from line {n_read + 1} on ({error}). Look there for a "
-            'stray quote: a cell that holds one is written "a ""b"" c".'
+            f"It cannot be read from row {len(widths) + 1} on ({error}). Look there "
+            'for a stray quote: a cell that holds one is written "a ""b"" c".'
         ) from error
+    return np.asarray(widths)
 
 
 def _even_widths(content: bytes, separator: str) -> np.ndarray | None:
