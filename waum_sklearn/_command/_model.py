@@ -1,4 +1,4 @@
-"""The model that `waum run` stores and `waum predict` applies, with NumPy alone."""
+"""The model that `waum run` stores and `waum predict` applies, without torch."""
 
 import pkgutil
 from dataclasses import dataclass, field
