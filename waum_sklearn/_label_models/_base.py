@@ -1,6 +1,6 @@
 """The interface of the label models, and what their estimators have in common."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -63,6 +63,20 @@ class LabelMethod(Protocol):
 
     def gains_from_rounds(self, fit: Labelling) -> bool:
         """Tell whether that model would learn more from this fit than from the last."""
+
+
+def fit_confidence(
+    method: LabelMethod, answers: Answers, published: Callable[[Answers], np.ndarray]
+) -> Labelling:
+    """Fit `method`, to tell how likely a `published` method's labels are to be right.
+
+    The checks then score the labels that it gives without their truth.
+    """
+    fit = method.fit(ShardedAnswers.of(answers))
+    if fit.checks is None:
+        return fit
+    held_out = published(answers.without_truth(fit.checks.tasks))[fit.checks.tasks]
+    return fit._replace(checks=fit.checks.of_labels(held_out))
 
 
 class LabelEstimator(ShardedResultsMixin, BaseEstimator):

@@ -8,13 +8,12 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._dask._mixin import to_shards
-from .._data._answers import Answers
 from .._data._shards import ShardedAnswers
 from .._reports._summary import FitSummary
 from .._storage._format import public
 from .._utils._messages import warn
 from .._utils._parameters import COUNT, NON_NEGATIVE
-from ._base import LabelEstimator, Labelling
+from ._base import LabelEstimator, Labelling, fit_confidence
 from ._consensus._estimator import Consensus
 from ._dawid_skene_em import DawidSkeneModel, fit_dawid_skene
 
@@ -121,21 +120,15 @@ class DawidSkene(LabelEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         # The correction waits for a report, since WAUM's own fits ask for none.
-        if self._is_corrected and self._checks is None:
-            self._correct_confidence(self._answers)
-        return super().__fit_summary__()
-
-    def _correct_confidence(self, answers: Answers) -> None:
-        """Take the confidence from `Consensus`, if true labels have taught it."""
-        if not answers.votes.is_gold.any():
-            return
-        crowd = ShardedAnswers.of(answers)
-        fit = Consensus().__settings__(crowd).fit(crowd)
-        if fit.checks is not None:
+        answers = self._answers
+        if self._is_corrected and self._checks is None and answers.votes.is_gold.any():
+            method = Consensus().__settings__(ShardedAnswers.of(answers))
+            again = clone(self)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-                held_out = clone(self).fit(answers.without_truth(fit.checks.tasks))
-            [self._beliefs] = fit.probas.collect()
-            self._checks = fit.checks.of_labels(held_out.probas_[fit.checks.tasks])
+                fit = fit_confidence(method, answers, lambda y: again.fit(y).probas_)
+            if fit.checks is not None:
+                [self._beliefs], self._checks = fit.probas.collect(), fit.checks
+        return super().__fit_summary__()
 
     def __diagonals__(self) -> np.ndarray:
         """Give the matrices' diagonals, with the average worker's as the last row."""

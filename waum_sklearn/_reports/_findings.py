@@ -10,6 +10,8 @@ from .._data._votes import Votes
 from .._storage._format import stored_as
 from .._utils._messages import cure
 
+CLEAR_GAIN = 2  # standard errors
+
 
 @stored_as("findings")
 @dataclass(frozen=True, eq=False)
@@ -70,27 +72,43 @@ class Checks:
         )
 
 
+@stored_as("alpha_trial")
 @dataclass(frozen=True, eq=False)
-class AlphaChoice:
-    """The share to prune that held-out answers chose, and their evidence."""
+class AlphaTrial:
+    """How well held-out answers were predicted after each cut. The first is none."""
 
-    alpha: float
-    scores: pd.DataFrame  # by alpha, from 0: score, and standard_error of its gain
-    by_truth: bool = False  # whether true labels were scored, and not answers
+    alphas: np.ndarray
+    score: np.ndarray
+    standard_error: np.ndarray  # of the difference from the first score
+    by_truth: bool = False  # whether only true labels were scored
+
+    def best(self) -> float:
+        """Give the smallest alpha with a clear gain, and close to the best; else 0."""
+        is_clear = self.score - self.score[0] > CLEAR_GAIN * self.standard_error
+        if not is_clear.any():
+            return 0.0
+        top = np.where(is_clear, self.score, -np.inf).argmax()
+        is_close = self.score >= self.score[top] - self.standard_error[top]
+        return float(self.alphas[is_clear & is_close][0])
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give one row per alpha."""
+        columns = {"score": self.score, "standard_error": self.standard_error}
+        return pd.DataFrame(columns, pd.Index(self.alphas, name="alpha"))
 
     def describe(self) -> str:
-        """Say in a sentence why this share was chosen."""
-        if self.scores["score"].hasnans:
+        """Say in a sentence why the best share was chosen."""
+        if np.isnan(self.score).any():
             return "Nothing was pruned, since no share could be put to the test."
         evidence = "true labels" if self.by_truth else "answers"
-        if self.alpha == 0:
+        if (alpha := self.best()) == 0:
             return (
                 f"Nothing was pruned, since held-out {evidence} showed no clear gain."
             )
-        score, error = 100 * self.scores.loc[self.alpha]
-        gain = score - 100 * self.scores["score"].iloc[0]
+        score, error = 100 * self.to_frame().loc[alpha]
+        gain = score - 100 * self.score[0]
         return (
-            f"{self.alpha:.0%} of the tasks were pruned, since held-out {evidence} "
+            f"{alpha:.0%} of the tasks were pruned, since held-out {evidence} "
             f"were then predicted better, by {gain:.2f} ± {error:.2f} points."
         )
 
@@ -103,4 +121,4 @@ class Cut:
     pruned: np.ndarray
     threshold: float | np.ndarray  # one, or one per class
     ranked_in: np.ndarray  # each task's class before pruning
-    choice: AlphaChoice | None = None
+    choice: AlphaTrial | None = None

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,9 +15,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from .._data._answers import Answers, find_classes
 from .._data._features import Features, Fingerprint, FrameLayout, Scaling
-from .._data._shards import ShardedAnswers
 from .._data._table import in_memory
-from .._label_models._base import LabelMethod, LabelModel
+from .._label_models._base import LabelModel, fit_confidence
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
 from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
@@ -24,7 +24,7 @@ from .._networks._batches import Stacked
 from .._networks._classifier import Classifier
 from .._networks._copies import copied
 from .._networks._inputs import take_rows
-from .._reports._findings import AlphaChoice, Checks, Cut
+from .._reports._findings import Checks, Cut
 from .._reports._summary import FitSummary, ReportsMixin
 from .._reports._tasks import discounted
 from .._storage._format import public
@@ -193,6 +193,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     _numbered: np.ndarray | None  # the classes that feature_model_ has as codes
     _checks: Checks | None
+    _cross_fitted: CrossFitted | None
     # Where the soft labels are not posteriors: a fitted `Consensus`, and its posterior.
     _consensus: LabelModel | None
     _beliefs: np.ndarray | None
@@ -359,25 +360,29 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def _label(self, setup: Setup) -> None:
         """Estimate the workers on the kept tasks, aggregate, and learn the labels."""
-        answers, X, crowd = setup.answers, setup.X, setup.label_method
-        votes, kept = answers.votes, self.kept_
-        model = clone(self.initial_dawid_skene_)
-        self.dawid_skene_ = model.fit(answers.where(kept & (votes.n_answers > 0)))
-        if self.aggregation not in CROSS_FITTED:
-            probas = targets = published_labels(self.aggregation, model, answers)
-            self._weigh_labels(answers, crowd)
-            self._cross_fitted, self.feature_weight_ = None, 0.0
-        else:
+        answers, X, kept = setup.answers, setup.X, self.kept_
+        self.dawid_skene_ = self._fit_dawid_skene(answers)
+        if self.aggregation in CROSS_FITTED:
             fit, predictors = cross_fit(setup, kept)
-            [probas], self._checks = fit.probas.collect(), fit.checks
             self._cross_fitted = CrossFitted(fit.model, predictors)
-            self._consensus = self._beliefs = None
-            targets = crowd.targets(votes, fit)
+            self._consensus, self._beliefs = None, None
+            [probas] = fit.probas.collect()
+            targets = setup.label_method.targets(answers.votes, fit)
             if fit.beliefs is None:
                 warn_of_overruled_classes(answers, probas)
             else:
                 [self._beliefs] = fit.beliefs.collect()
-            self.feature_weight_ = fit.model.feature_weight
+        else:
+            label = partial(published_labels, self.aggregation)
+            probas = targets = label(self.dawid_skene_, answers)
+            fit = fit_confidence(
+                setup.label_method,
+                answers,
+                lambda y: label(self._fit_dawid_skene(y), y),
+            )
+            self._cross_fitted, self._consensus = None, fit.model
+            [self._beliefs] = fit.probas.collect()
+        self._checks, self.feature_weight_ = fit.checks, fit.model.feature_weight
         self.feature_model_ = None
         if self.train_final:
             final = setup.final.fit(X, np.flatnonzero(kept), targets, self._seed)
@@ -388,16 +393,9 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self.probas_ = self._fill_unanswered(probas, answers, X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
 
-    def _weigh_labels(self, answers: Answers, crowd: LabelMethod) -> None:
-        """Find how likely a published method's labels are to be right."""
-        self._consensus, beliefs, _, checks, _ = crowd.fit(ShardedAnswers.of(answers))
-        [self._beliefs], self._checks = beliefs.collect(), checks
-        if checks is not None:
-            blind = answers.without_truth(checks.tasks)
-            kept = blind.where(self.kept_ & (blind.votes.n_answers > 0))
-            model = clone(self.dawid_skene_).fit(kept)
-            probas = published_labels(self.aggregation, model, blind)
-            self._checks = checks.of_labels(probas[checks.tasks])
+    def _fit_dawid_skene(self, answers: Answers) -> DawidSkene:
+        kept = answers.where(self.kept_ & (answers.votes.n_answers > 0))
+        return clone(self.initial_dawid_skene_).fit(kept)
 
     def _fill_unanswered(
         self, probas: np.ndarray, answers: Answers, X: Features
@@ -626,10 +624,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
 
     def __fit_summary__(self) -> FitSummary:
         answers, probas, checks = self._aligned.answers, self.probas_, self._checks
-        fitted, choice = self._cross_fitted, None
-        if trial := self._alpha_trial:
-            choice = AlphaChoice(self.alpha_, trial.to_frame(), trial.by_truth)
-        cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, choice)
+        fitted, trial = self._cross_fitted, self._alpha_trial
+        cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, trial)
         is_answered, posterior, precision = answers.votes.n_answers > 0, probas, None
         if self._beliefs is not None:
             if checks:  # the network is no more right than the labels that it learned

@@ -1,8 +1,7 @@
 """Choose the tasks to prune, and how many if `alpha` is "auto"."""
 
 import math
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,7 @@ from tqdm.auto import tqdm
 from .._data._answers import Answers
 from .._data._votes import Votes
 from .._label_models._vote import weighted_vote
-from .._storage._format import stored_as
+from .._reports._findings import CLEAR_GAIN, AlphaTrial
 from .._utils._arrays import softmax_in_place
 from .._utils._messages import cure, some, warn
 from ._cross_fit import deal, fit_and_predict
@@ -23,7 +22,6 @@ _FEWEST_LOST = 3  # a class may lose fewer tasks by chance
 _ALPHAS = (0.0, 0.05, 0.1, 0.25)
 _N_FOLDS = 3
 _FEWEST_TASKS = 30
-_N_ERRORS = 2  # a gain must be this many standard errors to count
 _LOG_SPREAD = 4.0
 
 
@@ -99,36 +97,6 @@ class Ranking:
             )
 
 
-@stored_as("alpha_trial")
-@dataclass(frozen=True, eq=False)
-class AlphaTrial:
-    """How well held-out answers were predicted after each cut. The first is none."""
-
-    alphas: np.ndarray
-    score: np.ndarray
-    standard_error: np.ndarray  # of the difference from the first score
-    by_truth: bool = False  # whether only true labels were scored
-
-    @classmethod
-    def of(cls, alphas: np.ndarray, scores: np.ndarray, by_truth: bool = False) -> Self:
-        """Summarise the `scores`, which are alphas x tasks."""
-        return cls(alphas, scores.mean(axis=1), _standard_error(scores, 0), by_truth)
-
-    def best(self) -> float:
-        """Give the smallest alpha with a clear gain, and close to the best; else 0."""
-        is_clear = self.score - self.score[0] > _N_ERRORS * self.standard_error
-        if not is_clear.any():
-            return 0.0
-        top = np.where(is_clear, self.score, -np.inf).argmax()
-        is_close = self.score >= self.score[top] - self.standard_error[top]
-        return float(self.alphas[is_clear & is_close][0])
-
-    def to_frame(self) -> pd.DataFrame:
-        """Give one row per alpha."""
-        columns = {"score": self.score, "standard_error": self.standard_error}
-        return pd.DataFrame(columns, pd.Index(self.alphas, name="alpha"))
-
-
 def try_alphas(setup: Setup, ranking: Ranking) -> AlphaTrial:
     """Run the method briefly on folds of the tasks, and score each cut on the rest."""
     params, votes, alphas = setup.params, ranking.votes, np.array(_ALPHAS)
@@ -159,15 +127,16 @@ def try_alphas(setup: Setup, ranking: Ranking) -> AlphaTrial:
     is_silent = not params["verbose"]
     bar = tqdm(results, "Choosing alpha", len(parts), unit="fold", disable=is_silent)
     scores = np.hstack(list(bar))
-    trial = AlphaTrial.of(alphas, scores)
+    trial = AlphaTrial(alphas, scores.mean(axis=1), _standard_error(scores, 0))
     # A few true labels are far weaker evidence than all the answers, so they decide
     # only where they show that the answers mislead.
     known = scores[:, votes.is_gold[np.concatenate(parts)]]
     if known.shape[1] >= _FEWEST_TASKS:
         chosen = alphas.tolist().index(trial.best())
         gain = (known - known[chosen]).mean(axis=1)
-        if (gain > _N_ERRORS * _standard_error(known, chosen)).any():
-            return AlphaTrial.of(alphas, known, by_truth=True)
+        if (gain > CLEAR_GAIN * _standard_error(known, chosen)).any():
+            error = _standard_error(known, 0)
+            return AlphaTrial(alphas, known.mean(axis=1), error, by_truth=True)
     return trial
 
 
