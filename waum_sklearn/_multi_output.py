@@ -15,7 +15,7 @@ from ._data._alignment import align_questions, row_ids
 from ._data._answers import Answers, find_classes, sorted_classes
 from ._data._crowd_labels import CrowdLabels, to_answers, to_questions
 from ._data._questions import Questions, each_question, stack
-from ._data._table import in_memory
+from ._data._table import in_memory, is_in
 from ._reports._summary import FitSummary, ReportsMixin, summarize
 from ._storage._format import Stored, public
 from ._utils._messages import some, warn
@@ -201,7 +201,7 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
             rows, classes = tasks, last.classes_
             if X is None and not given:
                 values = last.labels_ if method == "predict" else last.probas_
-                rows = tasks[tasks.to_flat_index().isin(last.tasks_)]
+                rows = tasks[is_in(tasks.to_flat_index(), last.tasks_)]
             elif self._has_features:
                 y = None if one is None else _as_labels(one, classes)
                 values = predict(X, answers=y)

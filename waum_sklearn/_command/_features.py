@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.feature_extraction.text import CountVectorizer, HashingVectorizer
+from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, normalize
 
@@ -138,14 +138,8 @@ def learn_terms(texts: Iterable[str]) -> tuple[Recipe, Any, np.ndarray]:
 
 def apply_terms(terms: Recipe, texts: Iterable[str]) -> tuple[Any, np.ndarray | None]:
     """Give the matrix of later texts, and their distances from those of the run."""
-    if "terms" in terms:  # a model of format 2 lists words, split by another rule
-        counter = CountVectorizer(
-            token_pattern=r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S",
-            ngram_range=(1, 2),
-            vocabulary=terms["terms"],
-            dtype=np.float32,
-        )
-        return _weigh(counter.transform(texts), np.array(terms["idf"])), None
+    if counter := terms.get("counter"):  # a converted model brings its own
+        return _weigh(counter.transform(texts), terms["idf"]), None
     counts, hashes = _count_hashes(texts), terms["hashes"]
     distances = _unknown_share(counts, np.bincount(hashes, minlength=_N_HASHES))
     return _weigh(counts[:, hashes], terms["idf"]), distances

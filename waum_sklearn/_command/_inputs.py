@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from .. import _reading
+from .._data._table import is_in
 from .._reading import Exports
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
@@ -47,7 +48,7 @@ def are_among(
     may_be_none: bool = False,
 ) -> np.ndarray:
     """Mark the `known` ids. A file may serve several batches, so others only warn."""
-    found = ids.isin(known)
+    found = is_in(ids, known)
     if len(ids) and not (found.any() or may_be_none):
         raise ValueError(
             f"None of the {role}s in {path} ({some(ids.unique())}) is in this run, "
@@ -72,7 +73,7 @@ def named_workers(
             listed = _reading.read_workers(Path(entry), exports.columns["worker"])
             ids = unguarded(listed, workers)
             # The others are kept too, since they may turn up in a later batch.
-            are_among(pd.Index(ids), workers, "worker", Path(entry))
+            are_among(pd.Index(ids), sorted(workers), "worker", Path(entry))
         else:
             typed = filter(None, map(_reading.to_text, entry.split(",")))
             ids = unguarded(typed, workers) or [entry]
@@ -100,7 +101,7 @@ def without_workers(answers: pd.DataFrame, excluded: set[str]) -> pd.DataFrame:
         f"{some(found)}."
     )
     kept = answers[~is_excluded]
-    if len(lost := answers["task"][~answers["task"].isin(kept["task"])].unique()):
+    if len(lost := answers["task"][~is_in(answers["task"], kept["task"])].unique()):
         warn(f"Only excluded workers answered the tasks {some(lost)}.")
     return kept
 
@@ -176,7 +177,7 @@ def _require_same_texts(texts: pd.Series, shown: pd.DataFrame, path: str) -> Non
             return
         # The column holds the texts if its name or most of its cells say so.
         is_named = name.casefold() in ("text", "input.text", "input:text")
-        if is_named or seen.isin(given).mean() > 0.5:
+        if is_named or is_in(seen, given).mean() > 0.5:
             faults.append((name, seen.index[differs]))
     for name, tasks in faults:
         raise ValueError(

@@ -210,11 +210,7 @@ def load_model(results: Path) -> Model:
         if path.suffix == ".pkl":
             from .._storage._format_2_model import read_pickled_model
 
-            old = read_pickled_model(path)
-            labeller = Labeller.of(old["estimator"], distances=None)
-            return Model(
-                [labeller], old["recipe"], old["task_column"], old["excluded_workers"]
-            )
+            return read_pickled_model(path)
         return Model(**vars(read_archive(path)))
     except (MemoryError, PermissionError, LaterFormatError):
         raise

@@ -12,7 +12,7 @@ from .._data._answers import Answers
 from .._data._crowd_labels import CrowdLabels, to_answers
 from .._data._gold import misspelt
 from .._data._questions import UNNAMED, Questions, of_question
-from .._data._table import COLUMNS
+from .._data._table import COLUMNS, is_in
 from .._pages._project import Project
 from .._pages._quality import Quality
 from .._pages._review_page import LabelFile, audit_reach, latest_labels
@@ -117,7 +117,7 @@ def _labels_in_run(
 ) -> pd.Series:
     """Join the files of --gold, or those of --audit."""
     # One file of several may be all about a batch that is no longer in the run.
-    is_related = any(x.index.isin(known["task"], level=0).any() for _, x in files)
+    is_related = any(is_in(x.index.unique(0), known["task"]).any() for _, x in files)
     may_be_none, found = {"task": is_related, "question": len(files) > 1}, []
     for path, labels in files:
         is_in_run = np.ones(len(labels), bool)
@@ -139,7 +139,7 @@ def exported_gold(rows: pd.DataFrame, tasks: pd.Index) -> pd.Series:
         return pd.Series(dtype=object)
     given = rows[rows["gold"] != ""]
     gold = one_per_task(given, "gold", "the export", "question" in rows)
-    gold = gold[gold.index.isin(tasks, level=0)]
+    gold = gold[is_in(gold.index.get_level_values(0), tasks)]
     if meant := misspelt(gold.unique(), rows["label"].unique()):
         warn(
             f"Left out the export's gold {some(list(meant))}, which the answers spell "

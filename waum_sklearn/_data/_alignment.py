@@ -141,7 +141,7 @@ def _by_answer(
     if len(tasks) == len(table):
         return None
     tasks = to_index(tasks)
-    holds_the_tasks = index is not None and tasks.isin(index).all()
+    holds_the_tasks = index is not None and _table.is_in(tasks, index).all()
     fits_by_index = index is not None and holds_the_tasks and index.is_unique
     # The row numbers left by a shuffle or a split hold small ids by coincidence.
     if fits_by_index and not _may_be_row_numbers(index):
@@ -197,7 +197,7 @@ def _check_order(X: Features, index: pd.Index, answers: Answers) -> None:
     ids, tasks = index.to_flat_index(), answers.tasks.to_flat_index()
     if ids.equals(tasks):
         return
-    shared = ids.isin(tasks)
+    shared = _table.is_in(ids, tasks)
     if _is_default(index) or (_may_be_row_numbers(index) and not shared.all()):
         # Such numbers may or may not be ids, and only the features can tell.
         if shared.mean() > 0.5:

@@ -19,7 +19,7 @@ from ._answers import (
     type_hint,
 )
 from ._shards import ShardedAnswers, Shards
-from ._table import checked_labels, is_dask_frame, is_missing, refuse_dask
+from ._table import checked_labels, is_dask_frame, is_in, is_missing, refuse_dask
 
 
 def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers:
@@ -91,7 +91,7 @@ def labels_by_task(
             "labels keyed by task, such as table.set_index('task')['label']."
         )
     tasks = to_index(labels.index.to_flat_index())
-    if needed is not None and (is_needed := tasks.isin(needed)).any():
+    if needed is not None and (is_needed := is_in(tasks, needed)).any():
         tasks, labels = tasks[is_needed], labels[is_needed]
     if (missing := is_missing(labels)).any() and not may_have_gaps:
         raise ValueError(

@@ -173,6 +173,11 @@ def is_missing(values: pd.Series) -> np.ndarray:
     return missing.to_numpy()
 
 
+def is_in(ids: Any, others: Any) -> np.ndarray:
+    """Mark the `ids` among many `others`. On text, pandas' `isin` is far slower."""
+    return pd.Index(others, tupleize_cols=False).unique().get_indexer(ids) >= 0
+
+
 def checked_labels(table: pd.DataFrame) -> pd.Series:
     """Give the labels, once sure that they are classes of a single type."""
     labels = table["label"]

@@ -6,6 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.feature_extraction.text import CountVectorizer
+
+from .._command._model import Labeller, Model
 
 _ADMITTED = {
     ("builtins", "range"),
@@ -46,7 +49,18 @@ class _Unpickler(pickle.Unpickler):
         raise pickle.UnpicklingError(f"it names {module}.{name}, which no model does")
 
 
-def read_pickled_model(path: Path) -> dict[str, Any]:
-    """Give the fitted `estimator`, and what else the run stored."""
+def read_pickled_model(path: Path) -> Model:
+    """Convert the fitted estimator, and what else the run stored."""
     with path.open("rb") as file:
-        return _Unpickler(file).load()
+        old = _Unpickler(file).load()
+    recipe = old["recipe"]
+    if "terms" in recipe:  # TF-IDF listed its words, and split texts by this rule
+        recipe["idf"] = np.array(recipe["idf"])
+        recipe["counter"] = CountVectorizer(
+            token_pattern=r"[^\W\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff]+|\S",
+            ngram_range=(1, 2),
+            vocabulary=recipe.pop("terms"),
+            dtype=np.float32,
+        )
+    labeller = Labeller.of(old["estimator"], distances=None)
+    return Model([labeller], recipe, old["task_column"], old["excluded_workers"])
