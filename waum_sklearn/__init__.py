@@ -31,7 +31,7 @@ _MODULE_OF = {
     "MultiOutputAggregator": "._multi_output",
     "WAUMAggregator": "._waum._aggregator",
     "html_report": "._pages._report",
-    "read_answers": "._reading",
+    "read_answers": "._reading._answers",
 }
 
 
@@ -54,7 +54,7 @@ if _typing.TYPE_CHECKING:
     from ._label_models._distribution import AnswerDistribution
     from ._multi_output import MultiOutputAggregator
     from ._pages._report import html_report
-    from ._reading import read_answers
+    from ._reading._answers import read_answers
     from ._waum._aggregator import WAUMAggregator
 else:
 

@@ -17,6 +17,7 @@ from ._data._crowd_labels import CrowdLabels, to_answers, to_questions
 from ._data._questions import Questions, each_question, stack
 from ._data._table import in_memory, is_in
 from ._reports._summary import FitSummary, ReportsMixin, summarize
+from ._reports._tasks import stack_tasks
 from ._storage._format import Stored, public
 from ._utils._messages import some, warn
 from ._utils._parameters import require
@@ -105,13 +106,13 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
         if is_classifier(self.estimator):
             X = in_memory(X)
             questions = align_questions(X, y)
-        else:
-            X, questions, proba = None, to_questions(X), proba if y is None else y
+        else:  # a label model's arguments are the answers, and then proba
+            X, questions = None, to_questions(X)
+            proba = proba if y is None else y
         questions = questions.with_truth(gold, audit)
         estimators = dict.fromkeys(questions.names, self.estimator)
-        self.estimators_ = fit_questions(
-            estimators, X, questions.by_name(), proba, self.n_jobs
-        )
+        answers = questions.by_name()
+        self.estimators_ = fit_questions(estimators, X, answers, proba, self.n_jobs)
         self.questions_ = pd.Index(list(self.estimators_)).to_numpy()
         self._tasks, self._has_features = questions.tasks, X is not None
         self.tasks_ = questions.tasks.to_numpy(copy=True)
@@ -213,7 +214,7 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
                 rows, shape = tasks[:0], (0, len(classes))
                 values = classes[:0] if method == "predict" else np.empty(shape)
             if isinstance(last, Unanimous) and one is not None:
-                classes = with_class(one, classes).classes
+                classes = with_sole_class(one, classes).classes
             if method == "predict":
                 return pd.Series(values, rows, copy=True)
             return pd.DataFrame(values, rows, classes, copy=True)
@@ -327,7 +328,7 @@ class Unanimous(ReportsMixin, BaseEstimator):
         """Give the vote, which may bring new classes, or else the only class."""
         if (answers := X if isinstance(X, CrowdLabels) else answers) is None:
             return np.ones((len(row_ids(X)), 1))
-        return vote_or_class(to_answers(answers), self.classes_)
+        return vote_or_sole_class(to_answers(answers), self.classes_)
 
     def predict(self, X: Any, answers: Any = None) -> np.ndarray:
         """Give the most probable classes."""
@@ -337,11 +338,10 @@ class Unanimous(ReportsMixin, BaseEstimator):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Give the mean share of a task's answers that are the only class."""
-        answers = with_class(to_answers(y), self.classes_)
-        shares = vote_or_class(answers, self.classes_)
-        weights = answers.votes.is_labelled * (
-            1 if sample_weight is None else np.asarray(sample_weight)
-        )
+        answers = with_sole_class(to_answers(y), self.classes_)
+        shares = vote_or_sole_class(answers, self.classes_)
+        weights = 1 if sample_weight is None else np.asarray(sample_weight)
+        weights = answers.votes.is_labelled * weights
         [only] = find_classes(self.classes_, answers.classes)
         return float(np.average(shares[:, only], weights=weights))
 
@@ -352,20 +352,19 @@ class Unanimous(ReportsMixin, BaseEstimator):
         probas, is_labelled = self.probas_, self.answers.votes.is_labelled
         # Laplace's rule: a few equal labels say little about the tasks that have none.
         precision = np.array([(is_labelled.sum() + 1) / (is_labelled.sum() + 2)])
-        beliefs = np.where(is_labelled[:, None], probas, precision)
-        summary = FitSummary(
-            self.answers, probas, beliefs, lambda _: np.eye(1), None, None
+        posterior = np.where(is_labelled[:, None], probas, precision)
+        return FitSummary(
+            self.answers, probas, posterior, lambda _: np.eye(1), precision=precision
         )
-        return replace(summary, precision=precision)
 
 
-def with_class(answers: Answers, only: np.ndarray) -> Answers:
+def with_sole_class(answers: Answers, only: np.ndarray) -> Answers:
     """Give `answers` the classes that they use, and the `only` one of a fit."""
     used = answers.without_unused_classes().classes
     return answers.with_classes(sorted_classes([*only.tolist(), *used.tolist()]))
 
 
-def vote_or_class(answers: Answers, only: np.ndarray) -> np.ndarray:
+def vote_or_sole_class(answers: Answers, only: np.ndarray) -> np.ndarray:
     """Give the vote shares, and the `only` class of a fit where there is no vote."""
     votes = answers.votes
     probas = votes.fix_gold(votes.shares())
@@ -381,11 +380,12 @@ def fit_questions(
     n_jobs: int | None = 1,
 ) -> dict[Any, Any]:
     """Fit a clone of each question's estimator. `X` is None for label models."""
-    if idle := [question for question in answers if not len(answers[question].votes)]:
-        if len(idle) == len(answers):
-            answers[idle[0]].require_an_answer()
-        warn(f"Left out the questions {some(idle)}, which have no answer.")
-    clones = {q: suited(estimators[q], q, answers) for q in answers if q not in idle}
+    if unanswered := [q for q, one in answers.items() if not len(one.votes)]:
+        if len(unanswered) == len(answers):
+            answers[unanswered[0]].require_an_answer()
+        warn(f"Left out the questions {some(unanswered)}, which have no answer.")
+    answered = [question for question in answers if question not in unanswered]
+    clones = {q: _clone_for(estimators[q], q, answers) for q in answered}
 
     def fit(question: Hashable) -> Any:
         one = answers[question]
@@ -400,17 +400,9 @@ def fit_questions(
     return each_question(fit, clones, n_jobs)
 
 
-def stack_tasks(reports: Mapping[Any, pd.DataFrame], tasks: pd.Index) -> pd.DataFrame:
-    """Join the questions' task reports, with the rows of one task together."""
-    table = stack(reports, tasks)
-    # Where nobody varied, there is no second class, and nothing was pruned.
-    table["runner_up"] = table["runner_up"].where(table["runner_up"] != table["label"])
-    if "pruned" in table:
-        table["pruned"] = table["pruned"].eq(True)
-    return table
-
-
-def suited(estimator: Any, question: Hashable, answers: Mapping[Any, Answers]) -> Any:
+def _clone_for(
+    estimator: Any, question: Hashable, answers: Mapping[Any, Answers]
+) -> Any:
     """Clone the estimator, without the settings that are about other questions."""
     estimator = clone(estimator)
     own, last = answers[question], _last_step(estimator)
@@ -436,9 +428,8 @@ def _concerns(setting: str, value: Any, answers: Answers) -> bool:
         return bool(pd.notna(pd.to_numeric(answers.classes, errors="coerce")).any())
     if not pd.api.types.is_list_like(value):
         return True
-    names = list(
-        value.keys() if setting == "groups" and hasattr(value, "keys") else value
-    )
+    is_mapping = setting == "groups" and hasattr(value, "keys")
+    names = list(value.keys() if is_mapping else value)
     own = answers.classes if setting == "order" else answers.workers.to_flat_index()
     is_named = pd.Index(own, tupleize_cols=False).isin(names)
     # Another scale may share a class, while a misspelt class is one among many.
@@ -447,9 +438,9 @@ def _concerns(setting: str, value: Any, answers: Answers) -> bool:
 
 def _as_labels(answers: Answers, classes: np.ndarray) -> CrowdLabels:
     """Wrap a later batch for an estimator that was fitted with these `classes`."""
-    return CrowdLabels.__of__(
-        with_class(answers, classes) if len(classes) == 1 else answers
-    )
+    if len(classes) == 1:
+        answers = with_sole_class(answers, classes)
+    return CrowdLabels.__of__(answers)
 
 
 def _proba_of(proba: Any, question: Hashable) -> dict[str, pd.DataFrame]:

@@ -166,9 +166,8 @@ class WAUMDistributionDisplay:
         short = _layout.short_names(sizes.index, 24)
         for row, name in enumerate(shown):
             counts = _layout.count_in_bins(groups.get_group(name), edges)
-            self._draw_bars(
-                edges, _ROW_HEIGHT / counts.sum(axis=0).max() * counts, -row
-            )
+            heights = _ROW_HEIGHT / counts.sum(axis=0).max() * counts
+            self._draw_bars(edges, heights, -row)
             ax.axhline(-row, color="lightgray", linewidth=0.8, zorder=0)
             if isinstance(self.threshold, pd.Series):
                 cut = self.threshold.loc[name]
@@ -243,7 +242,7 @@ class AmbiguousImagesDisplay:
 
         Parameters
         ----------
-        estimator : WAUMAggregator, Consensus or DawidSkene
+        estimator : WAUMAggregator or label model
             A fitted estimator.
         images : Series or dict
             Keyed by task: paths, or arrays of shape (height, width) or (height,
@@ -375,7 +374,7 @@ class WorkerAccuracyDisplay:
 
         Parameters
         ----------
-        estimator : WAUMAggregator, Consensus or DawidSkene
+        estimator : WAUMAggregator or label model
             A fitted estimator.
         max_names : int, default=3
             How many of the workers to check have their id written by their dot.
@@ -491,7 +490,7 @@ class WorkerConfusionDisplay:
 
         Parameters
         ----------
-        estimator : WAUMAggregator, Consensus or DawidSkene
+        estimator : WAUMAggregator or label model
             A fitted estimator. For a `WAUMAggregator`, the matrix is that of
             `dawid_skene_`, estimated on the kept tasks.
         worker : hashable

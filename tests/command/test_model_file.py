@@ -13,23 +13,20 @@ from sklearn.linear_model import LogisticRegression
 
 from waum_sklearn import Consensus, CrowdLabels, WAUMAggregator, read_answers
 from waum_sklearn._command._cli import main
-from waum_sklearn._command._model import (
-    MODEL,
-    PICKLED_MODEL,
-    Labeller,
-    Model,
-    load_model,
-)
+from waum_sklearn._command._model import Labeller, Model, load_model
 from waum_sklearn._data._crowd_labels import to_answers
 from waum_sklearn._storage import _format
+from waum_sklearn._storage._archive import MODEL_FILES, write_archive
 from waum_sklearn.datasets import make_crowd
 
 pytestmark = pytest.mark.usefixtures("inputs")
+MODEL, PICKLED_MODEL = MODEL_FILES
 WIDER = np.c_[X, np.ones(len(X))]
 
 
 def stored_and_loaded(estimator):
-    Model([Labeller.of(estimator, None)], {}, "task", []).save(Path(MODEL))
+    model = Model([Labeller.of(estimator, None)], {}, "task", [], [""])
+    write_archive(Path(MODEL), model)
     return load_model(Path()).labellers[0]
 
 

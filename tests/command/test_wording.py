@@ -6,8 +6,7 @@ from pathlib import Path
 import pytest
 
 import waum_sklearn
-from waum_sklearn._command._cli import in_flags
-from waum_sklearn._utils._messages import Message, cure
+from waum_sklearn._utils._messages import Message, cure, in_flags
 
 
 @pytest.mark.parametrize(

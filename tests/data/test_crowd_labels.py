@@ -9,7 +9,7 @@ from pandas.testing import assert_frame_equal
 from sklearn.feature_selection import SelectKBest
 
 from waum_sklearn import CrowdLabels, DawidSkene, read_answers
-from waum_sklearn._data._missing import missing_marks
+from waum_sklearn._data._spelling import missing_marks
 from waum_sklearn.metrics import krippendorff_alpha
 
 ANSWERS = table(

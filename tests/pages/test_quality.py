@@ -42,9 +42,7 @@ def test_sentences_give_the_figures_of_the_metrics():
 def test_without_an_audit_the_command_says_how_to_get_one():
     summary = summarize(DawidSkene().fit(ANSWERS))
     quality = Quality.measure(summary, None)
-    page = report_page(
-        {"": summary}, {"": quality}, command=Command("", "csv", [], str)
-    )
+    page = report_page({"": summary}, {"": quality}, command=Command("", "csv", []))
     for text in [" ".join(quality.sentences()), page]:
         for words in ["model's own estimate", "Audit queue", "download as", "--audit"]:
             assert words in text

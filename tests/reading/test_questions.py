@@ -6,7 +6,9 @@ import pandas as pd
 import pytest
 
 from waum_sklearn import read_answers
-from waum_sklearn._reading import Request, open_exports, read_exports, read_gold
+from waum_sklearn._reading._answers import open_exports, read_exports
+from waum_sklearn._reading._roles import Request
+from waum_sklearn._reading._task_files import read_gold
 
 pytestmark = pytest.mark.filterwarnings("ignore:Every answer is|No task was")
 

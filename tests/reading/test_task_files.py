@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from waum_sklearn import _reading
 from waum_sklearn._command._features import learn_terms
-from waum_sklearn._reading import (
+from waum_sklearn._reading import _task_files
+from waum_sklearn._reading._task_files import (
     match_images,
     read_array,
     read_groups,
@@ -30,7 +30,7 @@ def write(text, name="table.csv"):
 
 
 def read_features(path, task_column):
-    numbers = _reading.read_features(path, task_column).numbers
+    numbers = _task_files.read_features(path, task_column).numbers
     return numbers.index, numbers.to_numpy()
 
 
@@ -92,7 +92,7 @@ def test_empty_cells_and_categories(suffix):
     frame = pd.DataFrame({"task": ["a", "b"], "x": [None, 2], "Zip Code": [75, None]})
     orient = {"orient": "records"} if suffix == "json" else {}
     getattr(frame, f"to_{suffix}")(path := Path(f"t.{suffix}"), index=False, **orient)
-    table = _reading.read_features(path, "task", ["zip_code"])
+    table = _task_files.read_features(path, "task", ["zip_code"])
     np.testing.assert_array_equal(table.numbers, [[np.nan], [2]])
     assert table.categories.to_dict() == {"Zip Code": {"a": "75", "b": ""}}
 
@@ -104,7 +104,7 @@ def test_empty_cells_and_categories(suffix):
 def test_a_row_of_totals_and_a_respelt_category_are_pointed_out(row, note):
     path = write(f"task,x,colour\na,1,red\nb,2,blue\n{row}")
     with pytest.warns(UserWarning, match=note):
-        _reading.read_features(path, "task", ["colour"])
+        _task_files.read_features(path, "task", ["colour"])
 
 
 @pytest.mark.parametrize("mark", ["", "NA", "NaN", "n/a", "NULL"])

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from waum_sklearn import read_answers
-from waum_sklearn._reading import Request, open_exports, read_exports
+from waum_sklearn._reading._answers import open_exports, read_exports
+from waum_sklearn._reading._roles import Request
 
 
 def rows(path, **arguments):

@@ -1,24 +1,21 @@
-"""The command line: its flags, and errors and warnings in terms of them.
+"""The command line: its flags, and how an error ends the process.
 
 So that --help answers at once, nothing heavy is imported until there is work to do.
 """
 
 import glob
 import os
-import re
-import shlex
 import sys
-import warnings
 from argparse import Action, ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
 from io import TextIOWrapper
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._utils._messages import Arguments, message_of, worded
+from .._utils._messages import in_flags
 from .._version import __version__
 
 _INTERRUPTED = 130  # the status by which shells report Ctrl-C
@@ -49,45 +46,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         sys.exit(_INTERRUPTED)
 
 
-@contextmanager
-def warnings_as_notes() -> Iterator[list[str]]:
-    """Print each warning as it comes, since it may explain an error, and list it."""
-    notes: list[str] = []
-
-    def show(message: Warning | str, *_: Any, **__: Any) -> None:
-        if (note := in_flags(message)) not in notes:
-            notes.append(note)
-            print(f"waum: note: {note}", file=sys.stderr)
-
-    with warnings.catch_warnings(action="always", category=UserWarning):
-        warnings.showwarning = show
-        yield notes
-
-
-def in_flags(message: str | Exception) -> str:
-    """Write what a message advises, such as ``layout="wide"``, as ``--layout wide``."""
-    text = message if isinstance(message, str) else message_of(message)
-    return worded(text, lambda arguments: " ".join(_as_flags(arguments)))
-
-
-def _as_flags(arguments: Arguments) -> Iterator[str]:
-    for name, value in arguments.items():
-        flag = "--" + name.replace("_", "-")
-        if value is None:
-            yield flag
-            continue
-        for text in map(str, value if isinstance(value, list | tuple) else [value]):
-            # After a space, a value such as -x would pass for a flag.
-            yield flag + ("=" if re.match(r"-(?!\d+$).", text) else " ") + _quoted(text)
-
-
-def _quoted(text: str) -> str:
-    if shlex.quote(text) == text:
-        return text
-    # Windows' cmd knows only double quotes, in which other shells expand some signs.
-    return shlex.quote(text) if re.search(r'["$`!\\]', text) else f'"{text}"'
-
-
 def parse(arguments: Sequence[str] | None) -> Namespace:
     """Give the flags, with the name of their `command` and their `kind` of data."""
     parser = _parser()
@@ -96,8 +54,8 @@ def parse(arguments: Sequence[str] | None) -> Namespace:
     if flags.command == "predict" and are_values:
         flags.answers = [*flags.answers, *map(Path, rest)]  # exports after a flag
     elif rest:
-        cure = ". For several values, repeat their flag" * are_values
-        parser.error(f"unrecognized arguments: {' '.join(rest)}{cure}")
+        advice = ". For several values, repeat their flag" * are_values
+        parser.error(f"unrecognized arguments: {' '.join(rest)}{advice}")
     given = vars(flags)
     for name in given.keys() & {"answers", "gold", "audit"}:
         given[name] = [path for pattern in given[name] for path in _expanded(pattern)]

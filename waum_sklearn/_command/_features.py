@@ -22,7 +22,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.preprocessing import OneHotEncoder, normalize
 
 from .._data._features import require_finite
-from .._reading import FeatureTable
+from .._reading._task_files import FeatureTable
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
 from ._familiarity import fit_gaussian, mahalanobis

@@ -10,18 +10,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .. import _reading
 from .._data._table import is_in
-from .._reading import Exports
+from .._reading import _answers, _task_files
+from .._reading._answers import Exports
+from .._reading._cells import to_text
+from .._reading._files import is_table_name
+from .._reading._roles import Request
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
 
 
-def request_of(flags: Namespace, **more: Any) -> _reading.Request:
+def request_of(flags: Namespace, **more: Any) -> Request:
     """Give the reader's arguments that the flags stand for."""
     roles = ("task", "worker", "label", "question", "missing")
     names = {role: getattr(flags, role) for role in roles}
-    return _reading.Request.checked(flags.layout, flags.encoding, **names, **more)
+    return Request.checked(flags.layout, flags.encoding, **names, **more)
 
 
 def read_exports(
@@ -29,15 +32,10 @@ def read_exports(
 ) -> Exports:
     """Read the answers. None of the `classes` is taken for a missing value."""
     text = flags.texts  # a file, or else a column of the export
-    if text is not None and (os.path.isfile(text) or _reading.is_table_name(text)):
+    if text is not None and (os.path.isfile(text) or is_table_name(text)):
         text = None
     request = request_of(flags, text=text, classes=classes, boxes=boxes)
-    return _reading.read_exports(_reading.open_exports(flags.answers, request), request)
-
-
-def label_key(table: pd.DataFrame) -> list[str]:
-    """Give the columns that tell which rows are about one label."""
-    return ["task", "question"] if "question" in table else ["task"]
+    return _answers.read_exports(_answers.open_exports(flags.answers, request), request)
 
 
 def are_among(
@@ -70,12 +68,12 @@ def named_workers(
     named = workers.intersection(given)
     for entry in (entry for entry in given if entry not in workers):
         if os.path.isfile(entry):
-            listed = _reading.read_workers(Path(entry), exports.columns["worker"])
+            listed = _task_files.read_workers(Path(entry), exports.columns["worker"])
             ids = unguarded(listed, workers)
             # The others are kept too, since they may turn up in a later batch.
             are_among(pd.Index(ids), sorted(workers), "worker", Path(entry))
         else:
-            typed = filter(None, map(_reading.to_text, entry.split(",")))
+            typed = filter(None, map(to_text, entry.split(",")))
             ids = unguarded(typed, workers) or [entry]
             if unknown := [worker for worker in ids if worker not in workers]:
                 raise ValueError(
@@ -111,7 +109,7 @@ class TaskData:
     """The ids of all the tasks, and at most one kind of data in their order."""
 
     tasks: pd.Index
-    table: _reading.FeatureTable | None = None
+    table: _task_files.FeatureTable | None = None
     array: np.ndarray | None = None
     texts: pd.Series | None = None
     images: pd.Series | None = None
@@ -129,22 +127,22 @@ def read_task_data(
     if flags.kind == "none":
         return TaskData(answered)
     if flags.kind == "images":
-        if (images := _reading.match_images(flags.images, answered)).empty:
+        if (images := _task_files.match_images(flags.images, answered)).empty:
             raise ValueError(f"{flags.images} holds no image. Check the path.")
         return TaskData(images.index, images=images)
     if flags.kind == "array":
-        tasks, array = _reading.read_array(flags.features, flags.task_ids, column)
+        tasks, array = _task_files.read_array(flags.features, flags.task_ids, column)
         _require_rows(answered, tasks, flags.task_ids)
         return TaskData(tasks, array=array)
     if flags.kind == "table":
-        table = _reading.read_features(flags.features, column, categorical, numeric)
+        table = _task_files.read_features(flags.features, column, categorical, numeric)
         _require_rows(answered, table.numbers.index, flags.features)
         return TaskData(table.numbers.index, table=table)
 
     if "text" in exports.rows:
-        texts = _reading.one_per_task(exports.rows, "text", "the export")
+        texts = _task_files.keyed(exports.rows, ["task"], "text", "the export")
     else:
-        texts = _reading.read_texts(Path(flags.texts), column)
+        texts = _task_files.read_texts(Path(flags.texts), column)
         _require_rows(answered, texts.index, flags.texts)
         _require_same_texts(texts, exports.shown, flags.texts)
     if (empty := texts == "").all():
@@ -179,7 +177,8 @@ def _require_same_texts(texts: pd.Series, shown: pd.DataFrame, path: str) -> Non
         is_named = name.casefold() in ("text", "input.text", "input:text")
         if is_named or is_in(seen, given).mean() > 0.5:
             faults.append((name, seen.index[differs]))
-    for name, tasks in faults:
+    if faults:
+        name, tasks = faults[0]
         raise ValueError(
             f"{len(tasks):,} tasks have another text in {path} than in the export: "
             f"{tasks[0]!r} has {texts[tasks[0]][:40]!r} there, but its workers saw "

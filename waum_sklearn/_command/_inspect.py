@@ -6,11 +6,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from .. import _reading
-from .._reading import Exports, quoted
-from .._utils._messages import some
-from ._cli import in_flags, warnings_as_notes
-from ._inputs import label_key, request_of
+from .._data._table import label_key
+from .._reading._answers import Exports, open_exports, read_exports
+from .._reading._overview import LAYOUT_LINES, describe_columns, quoted
+from .._reading._roles import ShapeError
+from .._utils._messages import in_flags, some, warnings_as_notes
+from ._inputs import request_of
 
 MAX_BYTES = 2**25  # of each file of lines, so that the answer comes at once
 _MAX_COLUMNS, _MAX_QUESTIONS, _MAX_CLASSES = 200, 20, 12
@@ -23,9 +24,9 @@ def inspect(flags: Namespace) -> None:
 
     def tables() -> Iterator[pd.DataFrame]:
         shown = None
-        for table in _reading.open_exports(flags.answers, request, MAX_BYTES):
+        for table in open_exports(flags.answers, request, MAX_BYTES):
             if set(table) != shown:
-                lines = _reading.describe_columns(table, _MAX_COLUMNS)
+                lines = describe_columns(table, _MAX_COLUMNS)
                 print(table.attrs["path"], *lines, "", sep="\n", flush=True)
             shown = set(table)
             if table.attrs["is_cut"]:
@@ -33,10 +34,10 @@ def inspect(flags: Namespace) -> None:
             yield table
 
     try:
-        exports = _reading.read_exports(tables(), request)
-    except _reading.ShapeError as error:
+        exports = read_exports(tables(), request)
+    except ShapeError as error:
         cause = in_flags(error).partition("\n")[0]  # the columns are shown already
-        print(cause, *map(in_flags, _reading.LAYOUT_LINES), sep="\n")
+        print(cause, *map(in_flags, LAYOUT_LINES), sep="\n")
         return
     print(describe_exports(exports, flags.answers), *digest(exports.rows), sep="\n")
     if cut:

@@ -1,8 +1,6 @@
 """The model that `waum run` stores and `waum predict` applies, without torch."""
 
-import pkgutil
-from dataclasses import dataclass, field
-from importlib import import_module
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +8,16 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from .. import _label_models
 from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
-from .._data._questions import UNNAMED
-from .._multi_output import vote_or_class, with_class
+from .._label_models import _distribution, _vote  # noqa: F401 (they register tags)
+from .._multi_output import vote_or_sole_class, with_sole_class
 from .._reports._summary import summarize
 from .._reports._tasks import discounted, prediction_report
-from .._storage._archive import read_archive, write_archive
+from .._storage._archive import MODEL, MODEL_FILES, read_archive
 from .._storage._format import LaterFormatError, stored_as
 from .._utils._arrays import row_blocks, softmax_in_place
 from ._familiarity import Limits
-
-MODEL = "waum-model.npz"
-PICKLED_MODEL = "waum-model.pkl"  # as earlier releases wrote it
 
 
 @stored_as("layers")
@@ -39,23 +33,14 @@ class Layers:
     @classmethod
     def of(cls, predictor: Any, n_features: int) -> "Layers":
         """Copy the default network, or else a logistic regression."""
-        if not hasattr(predictor, "module_"):
-            # Each feature alone, and then none: this gives a column to every class,
-            # even to one that the classifier has not met.
-            probes = sparse.eye_array(n_features + 1, n_features, format="csr")
-            proba = predictor.predict_rows(probes, np.arange(n_features + 1), "cpu")
-            logits = np.log(proba.clip(min=1e-30))
-            return cls([(logits[:-1] - logits[-1]).astype(np.float32)], [logits[-1]])
-        module, n_columns = predictor.module_, len(predictor.module_.slot)
-        weight, bias, last_weight, last_bias = (
-            values.detach().float().numpy() for values in module.parameters()
-        )
-        mean, factor = np.zeros((2, n_columns))
-        first = np.zeros((n_columns, len(bias)), np.float32)
-        used = module.columns.numpy()  # a constant column has no weights
-        mean[used], factor[used] = module.mean.numpy(), module.factor.numpy()
-        first[used] = weight
-        return cls([first, last_weight.T], [bias, last_bias], mean, factor)
+        if hasattr(predictor, "module_"):
+            return cls(*predictor.module_.plain_layers())
+        # Predict each unit vector, and then zeros. Unlike the coefficients, this gives
+        # a column to every class, even to one that the classifier has not met.
+        probes = sparse.eye_array(n_features + 1, n_features, format="csr")
+        proba = predictor.predict_rows(probes, np.arange(n_features + 1), "cpu")
+        logits = np.log(proba.clip(min=1e-30))
+        return cls([(logits[:-1] - logits[-1]).astype(np.float32)], [logits[-1]])
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Give the probabilities of the classes."""
@@ -88,7 +73,7 @@ class Labeller:
     workers: pd.Index
     label_model: Any  # has the `predict` of a `LabelModel`
     final: Layers | None  # labels a task from its features alone
-    folds: list[Layers]  # what the label model has learned to weigh beside the answers
+    folds: list[Layers]  # their mean prediction is the `proba` of the label model
     found_no_signal: bool  # in the features
     limits: Limits | None  # of the familiar inputs
     precision: np.ndarray | None  # by class, of the labels that `final` learned
@@ -104,7 +89,7 @@ class Labeller:
         return cls(
             answers.classes,
             probas[answers.votes.is_labelled].mean(axis=0),
-            summary.findings.ratings if summary.findings else None,
+            summary.ratings,
             answers.workers,
             label_model,
             None if final is None else Layers.of(final, n_features),
@@ -129,28 +114,27 @@ class Labeller:
             n_answers, is_gold = votes.n_answers, votes.is_gold
         has_answers = ((n_answers > 0) | is_gold)[:, None]
 
-        # `probas` are the soft labels, and `chances` how likely each class is true.
-        probas = chances = np.ones((len(tasks), 1))
+        probas = posterior = np.ones((len(tasks), 1))
         if self.final is not None:
             probas = self.final.predict_proba(X)
             if self.limits is not None and distances is not None:
                 familiarity = self.limits.familiarity(distances, probas.argmax(axis=1))
                 probas = _mix(probas, self.class_shares, familiarity)
-            chances = discounted(probas, self.precision)
+            posterior = discounted(probas, self.precision)
         if len(classes) == 1:  # nobody varied in the run, so answers are a plain vote
             if answers is not None:
-                answers = with_class(answers, classes)
-                probas, classes = vote_or_class(answers, classes), answers.classes
+                answers = with_sole_class(answers, classes)
+                probas, classes = vote_or_sole_class(answers, classes), answers.classes
             assert self.precision is not None
-            chances = probas * np.where(has_answers, 1, self.precision)
-        elif answers is not None and self.final is None:
-            probas, chances = self._aggregate(answers, X, familiarity)
+            posterior = probas * np.where(has_answers, 1, self.precision)
         elif answers is not None:
-            soft, right = self._aggregate(answers, X, familiarity)
-            probas = np.where(has_answers, soft, probas)
-            chances = np.where(has_answers, right, chances)
+            crowd_probas, crowd_posterior = self._aggregate(answers, X, familiarity)
+            by_crowd = has_answers | (self.final is None)
+            probas = np.where(by_crowd, crowd_probas, probas)
+            posterior = np.where(by_crowd, crowd_posterior, posterior)
 
-        report = prediction_report(tasks, classes, probas, chances, n_answers, is_gold)
+        sources = n_answers, is_gold
+        report = prediction_report(tasks, classes, probas, posterior, *sources)
         if self.ratings is not None:
             report["expected"] = probas @ self.ratings
         if self.limits is not None:
@@ -160,15 +144,15 @@ class Labeller:
     def _aggregate(
         self, answers: Answers, X: Any, familiarity: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Weigh the answers, with the features as far as they are familiar."""
+        """Give soft labels and posteriors. Unfamiliar features count for less."""
         answers = answers.with_classes(self.classes)
         batch = answers, answers.find_workers(self.workers)
         probas = self.label_model.predict(*batch, None)
         if self.folds:
             proba = sum(fold.predict_proba(X) for fold in self.folds) / len(self.folds)
             probas = _mix(self.label_model.predict(*batch, proba), probas, familiarity)
-        judge = getattr(self.label_model, "confidence_model", None)
-        return probas, judge.predict(*batch, None) if judge else probas
+        of_truth = getattr(self.label_model, "confidence_model", None)
+        return probas, of_truth.predict(*batch, None) if of_truth else probas
 
 
 def _mix(probas: np.ndarray, fallback: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -184,34 +168,21 @@ class Model:
     recipe: dict[str, Any]  # of the features
     task_column: str
     excluded_workers: list[str]
-    questions: list[str] = field(default_factory=lambda: [UNNAMED])
-
-    def save(self, path: Path) -> None:
-        """Write the file."""
-        write_archive(path, self)
+    questions: list[str]
 
 
 def load_model(results: Path) -> Model:
     """Load the model of a folder of results, or the file itself."""
-    path = results
-    if results.is_dir():
-        path = results / (MODEL if (results / MODEL).is_file() else PICKLED_MODEL)
-    if not path.is_file() or path.suffix not in (".npz", ".pkl"):
+    paths = [results / name for name in MODEL_FILES] if results.is_dir() else [results]
+    path = next(filter(Path.is_file, paths), None)
+    if path is None or path.suffix not in (Path(name).suffix for name in MODEL_FILES):
         raise FileNotFoundError(
             f"{results} is no folder with a {MODEL}. The first argument is the --out "
             "of a waum run, and exports come after it. If this is one, it was written "
             "before models were stored: repeat that run."
         )
-    # A stored part is found by its tag, which its module registers.
-    prefix = f"{_label_models.__name__}."
-    for module in pkgutil.walk_packages(_label_models.__path__, prefix):
-        import_module(module.name)
     try:
-        if path.suffix == ".pkl":
-            from .._storage._format_2_model import read_pickled_model
-
-            return read_pickled_model(path)
-        return Model(**vars(read_archive(path)))
+        return Model(**vars(read_archive(path)))  # which fails on any other part
     except (MemoryError, PermissionError, LaterFormatError):
         raise
     except Exception as error:  # a damaged file can raise anything

@@ -9,10 +9,9 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._questions import UNNAMED, each_question
 from .._data._table import COLUMNS
-from .._reading import Exports
-from .._utils._messages import some, warn
+from .._reading._answers import Exports
+from .._utils._messages import some, warn, warnings_as_notes
 from . import _inputs, _results
-from ._cli import warnings_as_notes
 from ._features import apply_recipe
 from ._inspect import describe_exports
 from ._model import Labeller, Model, load_model

@@ -14,17 +14,17 @@ from typing import Any
 
 from filelock import FileLock
 
+from .._storage._archive import MODEL_FILES
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import guarded
-from ._model import MODEL, PICKLED_MODEL
 
 # Lists the files that we wrote, with their digests, to tell them from the user's own.
 RECORD = ".waum.json"
 LOCK = ".waum.lock"
 
 _TABLES = ("tasks", "train", "workers", "relabel", "changes")
-_RESULTS = {"report.html", "review.html", MODEL, PICKLED_MODEL}.union(
+_RESULTS = {"report.html", "review.html", *MODEL_FILES}.union(
     f"{table}.{suffix}" for table in _TABLES for suffix in ("csv", "parquet")
 )
 _ASIDE = ".waum-"
@@ -43,7 +43,7 @@ def written_files(out: Path) -> dict[str, str | None]:
 
 
 def _looks_like_a_run(out: Path) -> bool:
-    has_model = (out / MODEL).exists() or (out / PICKLED_MODEL).exists()
+    has_model = any((out / name).exists() for name in MODEL_FILES)
     others = ("tasks.csv", "train.csv", "workers.csv", "report.html")
     return has_model or all((out / name).is_file() for name in others)
 

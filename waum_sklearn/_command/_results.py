@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 
 from .._data._questions import of_question, stack
-from .._multi_output import stack_tasks
+from .._data._table import label_key
 from .._reports._summary import FitSummary
+from .._reports._tasks import stack_tasks
 from .._reports._workers import with_reasons
 from .._utils._messages import warn
 from .._utils._spreadsheets import unguarded
-from ._inputs import TaskData, label_key
+from ._inputs import TaskData
 from ._result_folder import is_input, written_files
 
 MAX_CLASS_COLUMNS = 100
@@ -64,14 +65,14 @@ def task_table(
 ) -> pd.DataFrame:
     """Join each question's task report, soft labels and classes, and add the texts."""
     reports, soft = {}, {}
-    is_wide = len(set().union(*(q[2] for q in questions.values()))) > MAX_CLASS_COLUMNS
+    all_classes = {name for *_, classes in questions.values() for name in classes}
     for question, (report, probas, classes) in questions.items():
         reports[question] = report
-        soft[question] = (
-            pd.DataFrame(_likeliest(probas, classes), report.index)
-            if is_wide
-            else pd.DataFrame(probas, report.index, [f"proba_{k}" for k in classes])
-        )
+        if len(all_classes) > MAX_CLASS_COLUMNS:
+            soft[question] = pd.DataFrame(_likeliest(probas, classes), report.index)
+        else:
+            names = [f"proba_{name}" for name in classes]
+            soft[question] = pd.DataFrame(probas, report.index, names)
     table = stack_tasks(reports, data.tasks)
     tasks = table.index.get_level_values(0)
     if data.texts is not None:
@@ -116,7 +117,7 @@ def _relabel_table(tasks: pd.DataFrame, budget: int) -> pd.DataFrame:
 
 
 def allot(gain: np.ndarray, budget: int) -> np.ndarray:
-    """Give each answer in turn to the task where it gains most, without that loop."""
+    """Share out the budget greedily: each answer goes where it gains most."""
     if len(gain) == 0:
         return np.zeros(0, dtype=int)
     # On this scale each answer lowers its task by 1, so the budget is spent in rounds:

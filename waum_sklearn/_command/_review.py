@@ -10,17 +10,18 @@ import pandas as pd
 
 from .._data._answers import Answers
 from .._data._crowd_labels import CrowdLabels, to_answers
-from .._data._gold import misspelt
 from .._data._questions import UNNAMED, Questions, of_question
-from .._data._table import COLUMNS, is_in
+from .._data._spelling import misspelt
+from .._data._table import COLUMNS, is_in, label_key
 from .._pages._project import Project
 from .._pages._quality import Quality
 from .._pages._review_page import LabelFile, audit_reach, latest_labels
-from .._reading import Exports, one_per_task, read_gold
+from .._reading._answers import Exports
+from .._reading._task_files import keyed, read_gold
 from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
-from ._inputs import are_among, label_key
+from ._inputs import are_among
 
 _SMALL_SHARE = 0.05  # of the tasks, about as much as an interval leaves open anyway
 _UNLIKELY = 0.001
@@ -125,7 +126,8 @@ def _labels_in_run(
             ids = labels.index.get_level_values(role)
             is_in_run &= are_among(ids, known[role], role, path, may_be_none[role])
         found.append(labels[is_in_run])
-        for label, meant in misspelt(found[-1].unique(), known["label"]).items():
+        if typos := misspelt(found[-1].unique(), known["label"]):
+            [(label, meant), *_] = typos.items()
             raise ValueError(
                 f"The label {label!r} is spelled {meant!r} in the answers. Spell it "
                 f"that way in {path} too."
@@ -138,7 +140,7 @@ def exported_gold(rows: pd.DataFrame, tasks: pd.Index) -> pd.Series:
     if "gold" not in rows:
         return pd.Series(dtype=object)
     given = rows[rows["gold"] != ""]
-    gold = one_per_task(given, "gold", "the export", "question" in rows)
+    gold = keyed(given, label_key(rows), "gold", "the export")
     gold = gold[is_in(gold.index.get_level_values(0), tasks)]
     if meant := misspelt(gold.unique(), rows["label"].unique()):
         warn(

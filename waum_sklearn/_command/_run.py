@@ -9,21 +9,24 @@ from sklearn.linear_model import LogisticRegression
 
 from .._data._answers import Answers
 from .._data._questions import UNNAMED, each_question
+from .._data._table import label_key
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._distribution import AnswerDistribution
 from .._multi_output import fit_questions
 from .._pages._quality import describe_questions
 from .._pages._report import Command, report_page
 from .._pages._review_page import review_page
-from .._reading import Exports, read_groups, to_text
+from .._reading._answers import Exports
+from .._reading._cells import to_text
+from .._reading._task_files import read_groups
 from .._reports._summary import summarize
-from .._utils._messages import some
+from .._storage._archive import MODEL, write_archive
+from .._utils._messages import in_flags, some, warnings_as_notes
 from .._utils._spreadsheets import unguarded
 from . import _inputs, _results
-from ._cli import in_flags, warnings_as_notes
 from ._features import learn_features
 from ._inspect import describe_exports, digest
-from ._model import MODEL, Labeller, Model
+from ._model import Labeller, Model
 from ._result_folder import check_folder, write_results
 from ._review import Review, encode_answers, read_review
 
@@ -36,13 +39,13 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
 
     The demo adds to the pages `pictures` that are no files, and a note `about` them.
     """
-    is_vote = flags.kind != "none" and flags.aggregation == "weighted"
-    if is_vote and (flags.order or flags.groups or flags.reference):
+    is_weighted = flags.kind != "none" and flags.aggregation == "weighted"
+    if is_weighted and (flags.order or flags.groups or flags.reference):
         raise ValueError(
             "The weighted vote uses none of --order, --groups and --reference. "
             "Leave them out, or choose --aggregation posterior."
         )
-    names = ["tasks", "train", "workers", *["relabel"] * (flags.budget is not None)]
+    names = ["tasks", "train", "workers"] + ["relabel"] * (flags.budget is not None)
     check_folder(flags, names, ["report.html", "review.html", MODEL])
 
     with warnings_as_notes() as notes:
@@ -56,7 +59,7 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
         questions = encode_answers(answers, data.tasks, review.gold, review.audit)
         _check_classes(questions, exports.columns["label"])
         earlier = _results.earlier_labels(flags.out)
-        if earlier is not None and earlier.index.names != _inputs.label_key(rows):
+        if earlier is not None and earlier.index.names != label_key(rows):
             earlier = None
         consensus = _consensus(flags, exports)
 
@@ -72,16 +75,16 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
         tables = _results.run_tables(flags, fits, data, left_out, earlier)
         qualities = each_question(lambda q: review.measure(q, fits[q], earlier), fits)
         shown: dict[str, Any] = {"texts": data.texts, "images": pictures or data.images}
-        command = Command(str(review.project), flags.format, notes, in_flags)
-        said = [*filter(None, [about]), source, features]
+        command = Command(str(review.project), flags.format, notes)
+        origin = [*filter(None, [about]), source, features]
         files: dict[str, Any] = {f"{n}.{flags.format}": tables[n] for n in tables}
         files["report.html"] = report_page(
-            fits, qualities, notes=said, command=command, **shown
+            fits, qualities, notes=origin, command=command, **shown
         )
         files["review.html"] = review_page(
             fits, review.project, **review.files, **shown
         )
-        files[MODEL] = model.save
+        files[MODEL] = lambda path: write_archive(path, model)
         write_results(flags.out, files)
 
     if UNNAMED in fits:

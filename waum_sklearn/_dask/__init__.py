@@ -1,1 +1,1 @@
-"""Answers as a Dask DataFrame. Nothing imports this until one arrives."""
+"""Answers as a Dask DataFrame. Only `_mixin` is imported before one arrives."""

@@ -16,12 +16,7 @@ from .._data._table import is_dask_frame
 from .._data._votes import Votes
 from .._reports._findings import Checks, Findings
 from .._reports._tasks import task_report
-from .._reports._workers import (
-    count_right,
-    crowd_accuracy,
-    record_workers,
-    worker_report,
-)
+from .._reports._workers import count_right, crowd_accuracy, sum_workers, worker_report
 from ._shards import DaskShards, shard_of, shuffle
 
 
@@ -34,7 +29,7 @@ class DaskAnswers(ShardedAnswers):
     shards: DaskShards
     bounds: pd.Index  # the first task of each shard
 
-    def beside(self, table: Any) -> Shards:
+    def distribute(self, table: Any) -> Shards:
         """Send each shard the rows in its range, of a pandas or a Dask `table`."""
         whole = table.to_delayed() if is_dask_frame(table) else [delayed(table)]
         tables = DaskShards(whole).lazy(_with_shard, self.bounds)
@@ -98,16 +93,17 @@ class DaskFit:
         self,
         answers: DaskAnswers,
         probas: Shards,
-        beliefs: Shards | None,
+        posteriors: Shards | None,
         findings: Findings | None,
         checks: Checks | None,
     ) -> None:
-        self.answers, self.probas, self._beliefs = answers, probas, beliefs or probas
+        self.answers, self.probas = answers, probas
+        self._posteriors = posteriors = posteriors or probas
         self._ratings = findings.ratings if findings else None
         self._tasks: pd.DataFrame | None = None
         # This table is small, so it is made while the cluster is there.
-        record = answers.votes().total(record_workers, self._beliefs, findings, checks)
-        self._workers = worker_report(answers.meta, record, findings, checks)
+        totals = answers.votes().total(sum_workers, posteriors, findings, checks)
+        self._workers = worker_report(answers.meta, totals, findings, checks)
 
     def _is_gone(self) -> bool:
         return any(future.cancelled() for future in futures_of(self.probas.values[0]))
@@ -126,12 +122,10 @@ class DaskFit:
         if self._tasks is not None and self._is_gone():
             return self._tasks.copy()
         self._require_cluster()
-        accuracy = crowd_accuracy(
-            *self.answers.votes().total(count_right, self._beliefs)
-        )
-        return self.answers.by_task(
-            task_report, self.probas, self._beliefs, accuracy, self._ratings
-        )
+        answers, posteriors = self.answers, self._posteriors
+        accuracy = crowd_accuracy(*answers.votes().total(count_right, posteriors))
+        arguments = self.probas, posteriors, accuracy, self._ratings
+        return answers.by_task(task_report, *arguments)
 
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
@@ -150,6 +144,6 @@ class DaskFit:
         if attribute == "probas_":
             return np.concatenate(self.probas.collect())
         if attribute == "_beliefs":
-            is_own = self._beliefs is not self.probas
-            return np.concatenate(self._beliefs.collect()) if is_own else None
+            is_own = self._posteriors is not self.probas
+            return np.concatenate(self._posteriors.collect()) if is_own else None
         return self.answers.collect()

@@ -31,7 +31,7 @@ _OF_A_PARTITION = "Any count of tasks or answers is of one partition of the fram
 
 def encode(frame: Any, classes: np.ndarray | None = None) -> DaskAnswers:
     """Read `frame` once, and encode it against `classes`; by default its own."""
-    to_frame(pd.DataFrame(columns=frame.columns))
+    to_frame(pd.DataFrame(columns=frame.columns))  # checks the names of the columns
     if has_several_questions(frame):
         raise ValueError(SEVERAL_QUESTIONS)
     partitions = DaskShards(frame[COLUMNS].to_delayed()).map(_Partition)
@@ -66,7 +66,7 @@ class _Union:
 
 
 class _Survey(NamedTuple):
-    """What the partitions hold. The lists have an entry for each that has one."""
+    """What the partitions hold. Surveys add up, field by field."""
 
     gaps: Gaps
     errors: list[ValueError]

@@ -7,8 +7,8 @@ import pandas as pd
 
 from .._data._answers import Answers
 from .._data._crowd_labels import to_answers
-from .._data._missing import report_missing_marks
 from .._data._shards import ShardedAnswers, Shards
+from .._data._spelling import report_missing_marks
 from .._data._table import is_dask_frame
 from .._reports._findings import Checks, Findings
 from .._reports._summary import ReportsMixin
@@ -39,13 +39,14 @@ class ShardedResultsMixin(Stored, ReportsMixin):
     """Holds the results per task: here, or on a cluster until they are read."""
 
     _answers: Answers
+    _beliefs: np.ndarray | None  # the posteriors, if `probas_` are not those
     _dask_fit: "DaskFit | None" = None
 
     def _keep_results(
         self,
         answers: ShardedAnswers,
         probas: Shards,
-        beliefs: Shards | None,
+        posteriors: Shards | None,
         findings: Findings | None,
         checks: Checks | None,
     ) -> None:
@@ -56,12 +57,12 @@ class ShardedResultsMixin(Stored, ReportsMixin):
             self.tasks_ = answers.meta.tasks.to_numpy(copy=True)
             self.probas_ = answers.soft_labels(probas)
             self.labels_ = answers.hard_labels(probas)
-            self._beliefs = answers.soft_labels(beliefs) if beliefs else None
+            self._beliefs = answers.soft_labels(posteriors) if posteriors else None
         else:
             from ._answers import DaskFit
 
             on_cluster = cast("DaskAnswers", answers)
-            self._dask_fit = DaskFit(on_cluster, probas, beliefs, findings, checks)
+            self._dask_fit = DaskFit(on_cluster, probas, posteriors, findings, checks)
 
     def __getattr__(self, name: str) -> Any:
         """Collect from a cluster a result that a fit in memory would have set."""

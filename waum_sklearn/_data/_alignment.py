@@ -29,7 +29,7 @@ from ._features import (
 from ._questions import Questions
 from ._votes import Votes
 
-_CURE = (
+_ADVICE = (
     "Say which task each row is: y = CrowdLabels(answers, tasks), where tasks holds "
     "the id of each row of X in order (X.index, before any transformer drops it)."
 )
@@ -61,14 +61,16 @@ class Aligned:
 def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
     """Match `y`, in any of its forms, with the rows of `X`, which had `index`."""
     ids = None if index is None or _is_default(index) else to_index(index)
-    require_finite(X, _row_names(X, ids, y))
+    row_names = pd.RangeIndex(X.shape[0]) if ids is None else ids
+    names_the_rows = isinstance(y, CrowdLabels) and len(y) == X.shape[0]
+    require_finite(X, y.tasks if names_the_rows else row_names)
     if isinstance(y, CrowdLabels):
         answers = to_answers(y)
         _check_length(X, y)
         if index is not None:
             _check_order(X, to_index(index), answers)
     elif _table.is_long_table(y):
-        y = _table.with_integer_keys(y, _row_names(X, ids, y))
+        y = _table.with_integer_keys(y, row_names)
         table = _table.to_frame(y)
         if (aligned := _by_answer(X, ids, table)) is not None:
             return aligned
@@ -76,11 +78,10 @@ def align(X: Features, index: pd.Index | None, y: Any) -> Aligned:
             # A dict may name a task that has no answer, and so no row in the table.
             named = pd.Series(list(y)) if isinstance(y, Mapping) else table["task"]
             _check_positions(X.shape[0], named, table)
-            answers = Answers.encode(table, pd.RangeIndex(X.shape[0]))
         else:
             check_task_ids(ids, "the index of X")
-            answers = Answers.encode(table, ids)
-        if ids is None or (ids.name is None and ids.equals(pd.RangeIndex(len(ids)))):
+        answers = Answers.encode(table, row_names)
+        if row_names.name is None and row_names.equals(pd.RangeIndex(len(row_names))):
             _warn_if_unrelated(X, answers)
     else:
         answers = _plain_labels(X, ids, y)
@@ -104,7 +105,7 @@ def align_questions(X: Any, y: Any) -> Questions:
     with suppress(ValueError, TypeError):
         X = check_array(X, accept_sparse="csr", allow_nd=True)
         X = sparse.csr_array(X) if sparse.issparse(X) else X
-        _warn_if_unrelated(X, *(a for a in questions.answers if _can_tell(a.votes)))
+        _warn_if_unrelated(X, *(a for a in questions.answers if _is_testable(a.votes)))
     return questions
 
 
@@ -125,7 +126,7 @@ def _check_positions(n_rows: int, task_ids: pd.Series, table: pd.DataFrame) -> N
             f"No rule matches the answers with the rows of X. X has {len(positions):,} "
             f"rows and no index of task ids, while the {len(table):,} answers are about"
             f" {len(ids):,} tasks ({some(ids)}), which are not exactly the positions 0 "
-            f"to {len(positions) - 1}. {_CURE}{type_hint(ids, positions)}"
+            f"to {len(positions) - 1}. {_ADVICE}{type_hint(ids, positions)}"
         )
 
 
@@ -162,7 +163,7 @@ def _by_answer(
     if not fits_by_index:
         raise ValueError(
             f"No rule matches the answers with the rows of X. {cause} Put both in the "
-            f"same order, or give X one row per task and no duplicate ids. {_CURE}"
+            f"same order, or give X one row per task and no duplicate ids. {_ADVICE}"
         )
     warn(
         f"{cause} Its unnamed index was taken for task ids. If it is that, say so with "
@@ -205,17 +206,18 @@ def _check_order(X: Features, index: pd.Index, answers: Answers) -> None:
         return
 
     differ = ids.to_numpy(dtype=object) != tasks.to_numpy(dtype=object)
-    cure = (
+    advice = (
         "Build y for these rows, for example with CrowdLabels(answers, X.index). If "
         "the index of X does not hold task ids, use X.reset_index(drop=True)."
     )
     if (moved := shared & differ).any():
         raise ValueError(
-            f"X and y hold the same tasks in another order: {some(ids[moved])}. {cure}"
+            f"X and y hold the same tasks in another order: {some(ids[moved])}. "
+            + advice
         )
     warn(
         f"X and y name different tasks: the rows {some(ids[differ])} get the answers "
-        f"of {some(tasks[differ])}. {cure}"
+        f"of {some(tasks[differ])}. {advice}"
     )
 
 
@@ -226,7 +228,7 @@ def _warn_if_unrelated(X: Features, *questions: Answers) -> None:
         warn(
             "The answers were matched with the rows of X by position, and the features "
             "seem to say nothing about the votes. The rows may be out of order, as "
-            f"when a Pipeline drops the index of a shuffled frame. {_CURE}"
+            f"when a Pipeline drops the index of a shuffled frame. {_ADVICE}"
         )
 
 
@@ -239,17 +241,11 @@ def _is_default(index: pd.Index) -> bool:
     return is_unnamed_range and index.equals(pd.RangeIndex(len(index)))
 
 
-def _row_names(X: Features, index: pd.Index | None, y: Any) -> pd.Index:
-    if isinstance(y, CrowdLabels) and len(y) == X.shape[0]:
-        return y.tasks
-    return pd.RangeIndex(X.shape[0]) if index is None else index
-
-
 def _first_rows(task_of_row: np.ndarray) -> np.ndarray:
     return np.unique(task_of_row, return_index=True)[1]
 
 
-def _can_tell(votes: Votes) -> bool:
+def _is_testable(votes: Votes) -> bool:
     return bool(np.count_nonzero(votes.n_answers) >= _MIN_TASKS and np.ptp(votes.label))
 
 
@@ -260,7 +256,7 @@ def _look_unrelated(X: Features, votes: Votes) -> bool:
     features, inner products and nearest neighbours, so that neither many dimensions
     nor a curved boundary raises a false alarm. With too few tasks, the answer is no.
     """
-    if not _can_tell(votes):
+    if not _is_testable(votes):
         return False
     tasks = np.flatnonzero(votes.n_answers)
     size = min(len(tasks), _MAX_TASKS, max(200, rows_within(X, _MAX_VALUES)))
@@ -297,7 +293,7 @@ def _neighbours(products: np.ndarray) -> np.ndarray:
 
 
 def _centred(similarity: np.ndarray) -> np.ndarray:
-    """Leave out each task's pair with itself, and make all rows sum to zero."""
+    """U-centre: zero the diagonal, and make every row and column sum to zero."""
     n = len(similarity)
     sums = similarity.sum(axis=1) - similarity.diagonal()
     centred = similarity - (sums[:, None] + sums - sums.sum() / (n - 1)) / (n - 2)

@@ -69,7 +69,7 @@ class Answers:
         return replace(self, votes=votes, tasks=self.tasks[tasks], rows=rows)
 
     def where(self, mask: np.ndarray) -> "Answers":
-        """Select tasks by a mask, and number the rows anew, which takes no memory."""
+        """Select tasks by a mask. To save memory, the rows' own index is dropped."""
         if mask.all():
             return self
         votes = self.votes.of_tasks(np.flatnonzero(mask))
@@ -137,8 +137,8 @@ class Answers:
         return self.with_classes(self.classes[self._used_classes()])
 
     def _used_classes(self) -> np.ndarray:
-        label, gold = self.votes.label, self.votes.gold
-        return np.unique(label if gold is None else np.append(label, gold[gold >= 0]))
+        votes = self.votes
+        return np.union1d(votes.label, votes.truth[votes.is_gold])
 
     def require_an_answer(self) -> None:
         """Refuse a selection of tasks that are all unanswered."""

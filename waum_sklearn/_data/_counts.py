@@ -1,4 +1,4 @@
-"""Who gave which label to the tasks of each class.
+"""Expected counts for confusion matrices: who gave which label to each class.
 
 Only the (worker, label) pairs that occur are stored, so nothing here is of size
 workers x classes x classes.
@@ -22,13 +22,13 @@ class Pairs:
     """The (worker, label) pairs that occur, and how often on each task."""
 
     def __init__(self, votes: Votes, weight: np.ndarray | None = None) -> None:
-        codes = votes.with_label(votes.worker)
+        codes = votes.flat_cells(votes.worker)
         occurs = np.bincount(codes) > 0
         self.codes = np.flatnonzero(occurs)
         self.worker, self.label = np.divmod(self.codes, votes.n_classes)
         codes = (occurs.cumsum(dtype=np.int32) - 1)[codes]
         n_pairs = len(self.codes)
-        self.by_task = _ones(votes.task, codes, (votes.n_tasks, n_pairs), weight)
+        self.by_task = _indicator(votes.task, codes, (votes.n_tasks, n_pairs), weight)
         self.n_workers, self.n_classes = votes.n_workers, votes.n_classes
         # Whether an array of pairs x classes is no larger than the posteriors.
         self.are_few = n_pairs <= max(votes.n_tasks, BLOCK_VALUES // votes.n_classes)
@@ -37,13 +37,13 @@ class Pairs:
     def by_worker(self) -> sparse.csr_array:
         """Marks each worker's pairs."""
         each = np.arange(len(self.codes), dtype=np.int32)
-        return _ones(self.worker, each, (self.n_workers, len(each)))
+        return _indicator(self.worker, each, (self.n_workers, len(each)))
 
     @cached_property
     def by_label(self) -> sparse.csr_array:
         """Marks each label's pairs."""
         each = np.arange(len(self.codes), dtype=np.int32)
-        return _ones(self.label, each, (self.n_classes, len(each)))
+        return _indicator(self.label, each, (self.n_classes, len(each)))
 
     def sum_by_task(
         self, values: Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -62,9 +62,9 @@ class Pairs:
         return total
 
     def counts(self, posterior: np.ndarray) -> sparse.csr_array:
-        """Share the answers among the true classes: a row for each (worker, label).
+        """Give the expected counts by true class, with a row for each (worker, label).
 
-        With many classes, those that a task has hardly any chance of are left out.
+        With many classes, posteriors near zero are left out, to keep it sparse.
         """
         n_workers, n_classes = self.n_workers, self.n_classes
         if n_classes > _DENSE_CLASSES:
@@ -79,7 +79,7 @@ class Pairs:
 
 
 def _to_sparse(dense: np.ndarray) -> sparse.csr_array:
-    """Convert in the memory of `dense`. SciPy would take four times as much more."""
+    """Convert in the memory of `dense`. SciPy would need four times as much."""
     n_rows, width = dense.shape
     index = np.int32 if dense.size < 2**31 else np.int64
     columns = np.tile(np.arange(width, dtype=index), n_rows)
@@ -89,7 +89,7 @@ def _to_sparse(dense: np.ndarray) -> sparse.csr_array:
     return array
 
 
-def _ones(
+def _indicator(
     rows: np.ndarray,
     columns: np.ndarray,
     shape: tuple[int, int],
@@ -112,7 +112,7 @@ class Counts:
     left: sparse.csr_array | None
     right: np.ndarray
     by_worker: np.ndarray  # workers x true
-    right_by_worker: np.ndarray  # the same, of the answers that are right
+    right_by_worker: np.ndarray  # the same, of the correct answers only
     pooled: np.ndarray  # true x given
 
     @classmethod
@@ -136,7 +136,7 @@ class Counts:
 
     def __add__(self, other: "Counts") -> "Counts":
         codes, row = np.unique(np.append(self.codes, other.codes), return_inverse=True)
-        merge = _ones(row, np.arange(len(row)), (len(codes), len(row)))
+        merge = _indicator(row, np.arange(len(row)), (len(codes), len(row)))
         lefts = [
             sparse.eye_array(len(c.codes)) if c.left is None else c.left
             for c in (self, other)
@@ -147,15 +147,10 @@ class Counts:
             left, right = None, left @ right
         else:
             left = left.astype(right.dtype)  # for the same reason as in `expected`
-        sums = ("by_worker", "right_by_worker", "pooled")
-        return Counts(
-            codes, left, right, *(getattr(self, s) + getattr(other, s) for s in sums)
-        )
-
-    def totals(self) -> np.ndarray:
-        """Give each pair's number of answers."""
-        totals = self.right.sum(axis=1, dtype=np.float64)
-        return totals if self.left is None else self.left @ totals
+        by_worker = self.by_worker + other.by_worker
+        n_right = self.right_by_worker + other.right_by_worker
+        pooled = self.pooled + other.pooled
+        return Counts(codes, left, right, by_worker, n_right, pooled)
 
     def look_up(self, worker: np.ndarray, label: np.ndarray) -> np.ndarray:
         """Give the counts of any pairs; zeros for one that never occurred."""

@@ -14,9 +14,9 @@ from .._storage._format import Stored, public
 from .._utils._messages import some, warn
 from ._answers import Answers, check_task_ids, to_index
 from ._gold import with_truth
-from ._missing import MARKS_CHECKED, missing_marks, report_missing_marks
 from ._questions import UNNAMED, Questions, is_keyed_by_question, stack
 from ._shards import ShardedAnswers
+from ._spelling import MARKS_CHECKED, missing_marks, report_missing_marks
 from ._table import (
     SEVERAL_QUESTIONS,
     has_several_questions,
@@ -188,7 +188,7 @@ class CrowdLabels(Stored):
             votes = answers.votes
             is_audit = name == "audit"
             rows = np.flatnonzero(votes.is_gold & (votes.is_audited == is_audit))
-            labels = answers.classes[rows if votes.gold is None else votes.gold[rows]]
+            labels = answers.classes[votes.truth[rows]]
             return pd.Series(labels, answers.tasks[rows], name=name)
 
         if isinstance(self._answers, Answers):
@@ -232,6 +232,7 @@ class CrowdLabels(Stored):
     def __of__(
         cls, answers: Answers | Questions, asked: np.ndarray | None = None
     ) -> Self:
+        """Wrap answers that are already encoded."""
         self = object.__new__(cls)
         self._answers, self._asked = answers, asked
         return self
@@ -286,9 +287,8 @@ def _report_id_columns(table: pd.DataFrame) -> None:
     head = table.iloc[: max(20, _CELLS_JUDGED // max(1, table.shape[1]))]
     if len(head) < 3:
         return
-    values = [
-        set(map(str, cells[pd.notna(cells)])) for cells in head.to_numpy(object).T
-    ]
+    columns = head.to_numpy(object).T
+    values = [set(map(str, cells[pd.notna(cells)])) for cells in columns]
     n_columns = Counter(text.removesuffix(".0") for own in values for text in own)
     for name, own in zip(table.columns, values, strict=True):
         if len(own) < len(head) or len(values) == 1:

@@ -67,7 +67,7 @@ def _blocks(X: Features, rows: np.ndarray) -> Iterator[Any]:
         yield flat_rows(X, rows[block])
 
 
-def _measured(X: Features, rows: np.ndarray) -> np.ndarray:
+def _rows_to_read(X: Features, rows: np.ndarray) -> np.ndarray:
     is_lazy = isinstance(X, LazyRows)
     return rows[:: math.ceil(len(rows) / _LAZY_SAMPLE)] if is_lazy else rows
 
@@ -76,9 +76,9 @@ def require_finite(X: Features, ids: Any) -> None:
     """Refuse NaN and infinity, naming the rows by their `ids`."""
     if X.dtype.kind != "f":
         return
-    rows = _measured(X, np.arange(X.shape[0]))
+    rows = _rows_to_read(X, np.arange(X.shape[0]))
     with np.errstate(invalid="ignore"):
-        # Times zero, only NaN and infinity leave a trace.
+        # x * 0 is NaN if x is NaN or infinite, and else 0.
         traces = np.concatenate([(block * 0).sum(axis=1) for block in _blocks(X, rows)])
     refuse_non_finite(ids[rows[np.isnan(traces)]])
 
@@ -159,10 +159,8 @@ class Fingerprint:
         direction = rng.uniform(0.5, 1, len(slack)) * rng.choice([-1, 1], len(slack))
         # A column of zeros has no slack of its own, and gets that of a unit spread.
         weights = divide(direction, slack, fallback=1 / _ROUNDING)
-        # Rounding errors add up as the root of their number.
-        return cls(
-            X.shape[0], weights, _project(X, weights), math.sqrt(X.size / X.shape[0])
-        )
+        tolerance = math.sqrt(X.size / X.shape[0])  # errors add up as a random walk
+        return cls(X.shape[0], weights, _project(X, weights), tolerance)
 
     def rows_differ(self, rows: np.ndarray) -> np.ndarray:
         """Mark each row `i` that is not equal to row ``rows[i]``."""
@@ -177,7 +175,7 @@ class Fingerprint:
 
 
 def _project(X: Features, weights: np.ndarray) -> np.ndarray:
-    rows = _measured(X, np.arange(X.shape[0]))
+    rows = _rows_to_read(X, np.arange(X.shape[0]))
     return np.concatenate([block @ weights for block in _blocks(X, rows)])
 
 

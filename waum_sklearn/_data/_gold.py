@@ -1,8 +1,6 @@
 """Match true labels, and a model's probabilities, with the tasks and the classes."""
 
-import re
-import unicodedata
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +17,7 @@ from ._answers import (
     type_hint,
 )
 from ._shards import ShardedAnswers, Shards
+from ._spelling import misspelt
 from ._table import checked_labels, is_dask_frame, is_in, is_missing, refuse_dask
 
 
@@ -42,7 +41,7 @@ def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers
                 f"them, or select the others with {source}[{source}.index.isin(tasks)]."
                 + type_hint(absent, answers.shards.gather(_first_tasks)[0])
             )
-        shards = answers.shards.map(_mark, labels, classes, source == "audit")
+        shards = answers.shards.map(_set_truth, labels, classes, source == "audit")
         meta = shards.collect()[0] if answers.in_memory else answers.meta
         answers = replace(answers, meta=meta.with_classes(classes), shards=shards)
     return answers
@@ -56,19 +55,18 @@ def _first_tasks(answers: Answers) -> pd.Index:
     return answers.tasks[:100]
 
 
-def _mark(
+def _set_truth(
     answers: Answers, labels: pd.Series, classes: np.ndarray, is_audit: bool
 ) -> Answers:
     answers = answers.with_classes(classes)
     votes, task = answers.votes, answers.tasks.to_flat_index().get_indexer(labels.index)
-    task, label = task[task >= 0], encode(labels, classes)[task >= 0]
-    known = np.full(votes.n_tasks, -1, np.int32) if votes.gold is None else votes.gold
+    task, label = task[task >= 0], class_codes(labels, classes)[task >= 0]
+    known, audited = votes.truth.copy(), votes.is_audited.copy()
     if (differs := (known[task] >= 0) & (known[task] != label)).any():
         raise ValueError(
             f"The tasks {some(answers.tasks[task[differs]])} are given two different "
             "true labels, as gold and in the audit. Keep the right one."
         )
-    known, audited = known.copy(), votes.is_audited.copy()
     known[task] = label
     audited[task] |= is_audit
     votes = replace(votes, gold=known, audited=audited if audited.any() else None)
@@ -109,7 +107,7 @@ def labels_by_task(
     return table.set_index("task")["label"]
 
 
-def encode(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
+def class_codes(labels: pd.Series, classes: np.ndarray) -> np.ndarray:
     """Give each label's position in `classes`."""
     codes, distinct = pd.factorize(labels)
     return find_classes(np.asarray(distinct), classes)[codes]
@@ -140,22 +138,6 @@ def new_classes(labels: pd.Series, classes: np.ndarray, source: str) -> np.ndarr
     return new.astype(np.int64) if is_whole and classes.dtype.kind in "iu" else new
 
 
-def misspelt(labels: Iterable[Any], classes: Iterable[Any]) -> dict[Hashable, Hashable]:
-    """Give the class that is meant by each label which differs only in spelling."""
-    known = set(classes)
-    by_spelling = {_plain(name): name for name in known}
-    return {
-        label: by_spelling[_plain(label)]
-        for label in labels
-        if label not in known and _plain(label) in by_spelling
-    }
-
-
-def _plain(name: Any) -> str:
-    text = unicodedata.normalize("NFKC", str(name)).casefold()
-    return re.sub(r"\.0*\Z", "", "".join(text.split()))
-
-
 def match_proba(proba: Any, answers: ShardedAnswers) -> Shards | None:
     """Give `proba` as each shard's tasks x classes, or refuse to guess its order."""
     if proba is None:
@@ -165,9 +147,9 @@ def match_proba(proba: Any, answers: ShardedAnswers) -> Shards | None:
             f"proba is a {type(proba).__name__}, which names no tasks or classes. Pass "
             "pd.DataFrame(proba, index=task_ids, columns=model.classes_)."
         )
-    values = answers.shards.map(_matched, answers.beside(proba))
+    values = answers.shards.map(_matched, answers.distribute(proba))
     total, n_tasks = values.total(lambda shard: (shard.sum(axis=0), len(shard)))
-    # Where a model gives a class exactly 0, its own errors would pass for the crowd's.
+    # Without a floor, a model that wrongly says 0 would put the blame on the workers.
     return values.map(np.maximum, 1e-3 * (total / n_tasks))
 
 

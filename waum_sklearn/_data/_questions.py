@@ -13,12 +13,12 @@ from .._storage._format import stored_as
 from .._utils._messages import message_of, some, warn
 from ._answers import Answers, factorize, type_hint
 from ._gold import with_truth
-from ._missing import report_missing_marks
 from ._shards import ShardedAnswers
+from ._spelling import report_missing_marks
 from ._table import is_missing, labelled_rows, refuse_dask, select_columns
 
 MAX_QUESTIONS = 1_000
-UNNAMED = ""  # the question of answers that have no others
+UNNAMED = ""  # stands for the question, where there is only one
 # What differs between two warnings of one kind: numbers, and lists of ids.
 _DETAILS = re.compile(
     r"""((?<!\w)('[^']*'|"[^"]*")(, )?|\d[\d,.]* ?)+(and \S+ more)?"""
@@ -149,7 +149,7 @@ def of_question(labels: Any, question: Any) -> Any:
 
 
 def is_keyed_by_question(labels: Any) -> bool:
-    """Tell labels whose keys are pairs."""
+    """Tell whether `labels` are keyed by pairs, such as (task, question)."""
     if isinstance(labels, Mapping):
         labels = pd.Series(labels, dtype=object)
     return isinstance(labels, pd.Series) and labels.index.nlevels == 2
@@ -187,23 +187,23 @@ def each_question(
     if (questions := list(questions)) == [UNNAMED]:
         return {UNNAMED: work(UNNAMED)}
     if n_jobs == 1:
-        done = [_attempt(work, question) for question in questions]
+        done = [_run_and_record(work, question) for question in questions]
     else:
         from sklearn.utils.parallel import Parallel, delayed  # slow to import
 
-        done = Parallel(n_jobs)(delayed(_attempt)(work, q) for q in questions)
+        done = Parallel(n_jobs)(delayed(_run_and_record)(work, q) for q in questions)
     raised: dict[type[Warning], list[tuple[Any, str]]] = {}
     for question, (_, caught) in zip(questions, done, strict=True):
         for category, text in caught:
             raised.setdefault(category, []).append((question, text))
     for category, texts in raised.items():
-        for text in said_once(texts):
+        for text in merge_warnings(texts):
             warn(text, category)
     return {q: result for q, (result, _) in zip(questions, done, strict=True)}
 
 
-def said_once(texts: Iterable[tuple[Any, str]]) -> Iterator[str]:
-    """Name each sentence's question, and give only one of those that are alike."""
+def merge_warnings(texts: Iterable[tuple[Any, str]]) -> Iterator[str]:
+    """Put its question before each warning, and merge those of the same kind."""
     kinds: dict[str, dict[Any, str]] = {}
     for question, text in texts:
         kinds.setdefault(_DETAILS.sub("", text), {}).setdefault(question, text)
@@ -216,7 +216,7 @@ def said_once(texts: Iterable[tuple[Any, str]]) -> Iterator[str]:
             yield f"Question {some([first])}: " + alike[first] + likewise
 
 
-def _attempt(
+def _run_and_record(
     work: Callable[[Any], _Result], question: Hashable
 ) -> tuple[_Result, list[tuple[type[Warning], str]]]:
     with warnings.catch_warnings(
@@ -225,7 +225,9 @@ def _attempt(
         try:
             result = work(question)
         except ValueError as error:
-            raise ValueError(*said_once([(question, message_of(error))])) from error
+            raise ValueError(
+                *merge_warnings([(question, message_of(error))])
+            ) from error
     return result, [
         (one.category, message_of(cast("Warning", one.message))) for one in caught
     ]

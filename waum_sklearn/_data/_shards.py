@@ -73,14 +73,15 @@ def add_up(*terms: Any) -> Any:
     return getattr(terms[0], "_make", tuple)(sums)
 
 
-def draw_tasks(masks: Shards, about: float = np.inf) -> np.ndarray:
-    """Give the positions of some marked tasks, the same however they are sharded."""
-    share = about / max(1, masks.total(np.count_nonzero))
+def draw_tasks(masks: Shards, n_wanted: float = np.inf) -> np.ndarray:
+    """Sample about `n_wanted` of the marked tasks, alike however they are sharded."""
+    share = n_wanted / max(1, masks.total(np.count_nonzero))
 
     def draw(mask: np.ndarray, first: int, n_before: int) -> np.ndarray:
         tasks = first + np.flatnonzero(mask)
         # Multiples of the golden ratio fall evenly, whatever period the tasks have.
-        return tasks[(n_before + np.arange(len(tasks))) * (5**0.5 - 1) / 2 % 1 < share]
+        rank = n_before + np.arange(len(tasks))
+        return tasks[rank * (5**0.5 - 1) / 2 % 1 < share]
 
     offsets = masks.offsets(), masks.offsets(np.count_nonzero)
     return np.concatenate(masks.gather(draw, *offsets))
@@ -97,7 +98,7 @@ def gather_votes(votes: Shards, tasks: np.ndarray) -> Votes:
 
 @dataclass(frozen=True, eq=False)
 class ShardedAnswers:
-    """Answers in shards. Results per task go where the answers were: here, memory."""
+    """Answers in shards, held in memory. Its subclass holds them on a cluster."""
 
     in_memory: ClassVar[bool] = True
 
@@ -115,7 +116,7 @@ class ShardedAnswers:
         """Give the `Votes` of each shard."""
         return self.shards.map(attrgetter("votes"))
 
-    def beside(self, table: Any) -> Shards:
+    def distribute(self, table: Any) -> Shards:
         """Give each shard its tasks' rows of the user's `table`, and maybe more."""
         refuse_dask(table, "proba")
         return Shards([table])

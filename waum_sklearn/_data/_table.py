@@ -43,9 +43,8 @@ def in_memory(X: Any) -> Any:
         return X
     X = X.compute()
     # Dask's readers number the rows of each partition from 0. Those are no ids.
-    restarts = (
-        X.index.name is None and X.index.dtype.kind == "i" and not X.index.is_unique
-    )
+    is_numbered = X.index.name is None and X.index.dtype.kind == "i"
+    restarts = is_numbered and not X.index.is_unique
     return X.reset_index(drop=True) if restarts else X
 
 
@@ -89,6 +88,11 @@ def to_frame(answers: Any) -> pd.DataFrame:
         "the columns task, worker and label, a tuple of three such arrays, or a "
         "dict {task: {worker: label}}."
     )
+
+
+def label_key(table: pd.DataFrame) -> list[str]:
+    """Name the columns that tell which rows are about one label."""
+    return ["task", "question"] if "question" in table else ["task"]
 
 
 def has_several_questions(table: Any) -> bool:

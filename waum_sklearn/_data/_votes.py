@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import pandas as pd
 
 from .._storage._format import stored_as
 
@@ -50,6 +51,11 @@ class Votes:
         return np.bincount(self.task, minlength=self.n_tasks)
 
     @property
+    def truth(self) -> np.ndarray:
+        """Each task's known class, or -1: `gold`, even where that is None."""
+        return np.full(self.n_tasks, -1, np.int32) if self.gold is None else self.gold
+
+    @property
     def is_gold(self) -> np.ndarray:
         """Whether each task's class is known."""
         return np.zeros(self.n_tasks, bool) if self.gold is None else self.gold >= 0
@@ -66,10 +72,9 @@ class Votes:
 
     def fix_gold(self, probas: np.ndarray) -> np.ndarray:
         """Overwrite with their known class the gold rows of `probas`."""
-        if self.gold is not None:
-            rows = np.flatnonzero(self.is_gold)
-            probas[rows] = 0
-            probas[rows, self.gold[rows]] = 1
+        rows = np.flatnonzero(self.is_gold)
+        probas[rows] = 0
+        probas[rows, self.truth[rows]] = 1
         return probas
 
     def take(
@@ -93,6 +98,16 @@ class Votes:
         answers = place[self.task] >= 0
         return self.take(answers, place[self.task[answers]], tasks)
 
+    def sources(self, is_anonymous: np.ndarray, group: np.ndarray) -> np.ndarray:
+        """Give one number to all the answers that one group gave to one task.
+
+        Both arguments are by worker. Each anonymous answer is from another person.
+        """
+        key = self.task * np.int64(self.n_workers) + group[self.worker]
+        anonymous = np.flatnonzero(is_anonymous[self.worker])
+        key[anonymous] = -1 - anonymous
+        return pd.factorize(key)[0]
+
     def sum_by_worker(self, values: np.ndarray) -> np.ndarray:
         """Add up one value per answer for each worker."""
         return np.bincount(self.worker, values, minlength=self.n_workers)
@@ -101,21 +116,21 @@ class Votes:
         """Add up one value per answer within each task."""
         return np.bincount(self.task, values, minlength=self.n_tasks)
 
-    def with_label(self, row: np.ndarray) -> np.ndarray:
-        """Give each answer's flat position in an array of rows x classes."""
+    def flat_cells(self, row: np.ndarray) -> np.ndarray:
+        """Give the flat index of each answer's ``[row, label]`` in rows x classes."""
         cell = np.multiply(row, self.n_classes, dtype=np.int64)
         cell += self.label
         return cell
 
     def tally(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Count the votes, or add their weights, in a tasks x classes array."""
-        cell = self.with_label(self.task)
+        cell = self.flat_cells(self.task)
         totals = np.bincount(cell, weights, minlength=self.n_tasks * self.n_classes)
         return totals.reshape(self.n_tasks, self.n_classes)
 
     def tally_by_worker(self, weights: np.ndarray | None = None) -> np.ndarray:
         """Count the votes, or add their weights, in a workers x classes array."""
-        cell, size = self.with_label(self.worker), self.n_workers * self.n_classes
+        cell, size = self.flat_cells(self.worker), self.n_workers * self.n_classes
         return np.bincount(cell, weights, size).reshape(-1, self.n_classes)
 
     def shares(self) -> np.ndarray:

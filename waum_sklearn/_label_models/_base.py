@@ -44,10 +44,10 @@ class Labelling(NamedTuple):
     """A fitted model, with its results."""
 
     model: LabelModel
-    probas: Shards
+    probas: Shards  # the soft labels
     n_iter: int
     checks: Checks | None = None
-    beliefs: Shards | None = None  # the posteriors, if `probas` are something else
+    posteriors: Shards | None = None  # of the true class, if `probas` are not those
 
 
 class LabelMethod(Protocol):
@@ -56,13 +56,13 @@ class LabelMethod(Protocol):
     def fit(
         self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
     ) -> Labelling:
-        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
+        """Label the `answers`. Unless `correct`, a true label only fixes its task."""
 
     def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
         """Give the soft labels from which a model of the features learns best."""
 
     def gains_from_rounds(self, fit: Labelling) -> bool:
-        """Tell whether that model would learn more from this fit than from the last."""
+        """Tell whether another round of cross-fitting, on this fit, would help."""
 
 
 def fit_confidence(
@@ -70,7 +70,7 @@ def fit_confidence(
 ) -> Labelling:
     """Fit `method`, to tell how likely a `published` method's labels are to be right.
 
-    The checks then score the labels that it gives without their truth.
+    The checks then score the published labels, made without the checked tasks' truth.
     """
     fit = method.fit(ShardedAnswers.of(answers))
     if fit.checks is None:
@@ -85,13 +85,13 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
     _saw_proba = False
 
     def _keep(self, answers: ShardedAnswers, fit: Labelling) -> None:
-        """Replace the last fit, once a cluster has no more work in which to fail."""
-        _warn_of_collapse(answers, fit.beliefs or fit.probas)
+        """Store a fit. The check comes first, as it could still fail on a cluster."""
+        _warn_of_collapse(answers, fit.posteriors or fit.probas)
         self._model, self._checks, self.n_iter_ = fit.model, fit.checks, fit.n_iter
         self.workers_ = answers.meta.workers.to_numpy(copy=True)
         self.classes_ = answers.meta.classes.copy()
         findings = fit.model.findings()
-        self._keep_results(answers, fit.probas, fit.beliefs, findings, fit.checks)
+        self._keep_results(answers, fit.probas, fit.posteriors, findings, fit.checks)
 
     def fit_predict(self, answers: Any, *args: Any, **params: Any) -> Any:
         """Fit, and give the hard labels.
@@ -155,10 +155,8 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
                 "here, or fit a Consensus with that model's out-of-fold probabilities."
             )
         batch = to_shards(answers, self.classes_)
-        proba, worker = (
-            match_proba(proba, batch),
-            batch.meta.find_workers(self._workers),
-        )
+        proba = match_proba(proba, batch)
+        worker = batch.meta.find_workers(self._workers)
         return batch, batch.shards.map(self._model.predict, worker, proba)
 
     def confusion_matrix(self, worker: Hashable) -> np.ndarray:
@@ -188,15 +186,13 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
         return self._model, None, []
 
     def __fit_summary__(self) -> FitSummary:
-        probas, findings = self.probas_, self._model.findings()
         return FitSummary(
             self._answers,
-            probas,
-            probas if self._beliefs is None else self._beliefs,
+            self.probas_,
+            self.probas_ if self._beliefs is None else self._beliefs,
             self.confusion_matrix,
-            None,
-            findings,
-            self._checks,
+            findings=self._model.findings(),
+            checks=self._checks,
         )
 
 

@@ -18,7 +18,7 @@ from .._utils._arrays import divide, softmax_in_place
 
 _N_FOLDS = 5
 _MOST_CLASSES = 30  # with more, a few hundred labels cannot show which pairs are mixed
-_MOST_SHAPES = 12  # smooth functions of a rating
+_MOST_FUNCTIONS = 12  # in the smooth basis of a rating scale
 _MOST_WORKERS, _FEWEST_ANSWERS = 200, 3  # for a worker to have terms of their own
 _FLOOR = 1e-4  # of a probability, so that no error is beyond correction
 # The priors' standard deviations: for the weights of the posterior, the vote and the
@@ -33,8 +33,8 @@ _PRIORS = (
     (0.5, 0.3, 3.0),
     (0.5, 2.5, 0.5),
 )
-_SHARPNESS = 0.5  # a prior's weight is its held-out likelihood to this power
-_HEAD_START = 4.0  # in log likelihood, for making no correction
+_AVERAGING_POWER = 0.5  # a prior's weight is its held-out likelihood to this power
+_NULL_BONUS = 4.0  # in log likelihood, for the prior that makes no correction
 
 
 class Covariates(NamedTuple):
@@ -88,24 +88,27 @@ def fit_correction(
             logits[own] = test.logits(train.fit(truth[~own], scale))
     scores = (special.log_softmax(held_out, axis=2) * truth).sum(axis=2)
     total = scores.sum(axis=1)
-    total[0] += _HEAD_START
-    correction = replace(blank, weights=special.softmax(_SHARPNESS * total) @ weights)
+    total[0] += _NULL_BONUS
+    correction = replace(
+        blank, weights=special.softmax(_AVERAGING_POWER * total) @ weights
+    )
     # A held-out prediction also averages the priors without its own task's score.
-    shares = special.softmax(_SHARPNESS * (total[:, None] - scores), axis=0)
+    shares = special.softmax(_AVERAGING_POWER * (total[:, None] - scores), axis=0)
     return correction, softmax_in_place(np.einsum("pt,ptk->tk", shares, held_out))
 
 
 def _basis(n_classes: int, levels: np.ndarray | None) -> np.ndarray:
-    """Describe the classes, so that neighbours on a scale share what is learned."""
+    """Give indicators of the classes or, on a scale, the eigenvectors of a kernel."""
     if levels is None:
         return np.eye(n_classes, n_classes if n_classes <= _MOST_CLASSES else 0)
     distance = (levels - levels[:, None]) / np.ptp(levels)
     covariance = 2 * np.exp(-((2.5 * distance) ** 2)) + 0.3 * np.eye(n_classes)
-    variance, shapes = np.linalg.eigh(covariance)
-    return (shapes * np.sqrt(variance))[:, -_MOST_SHAPES:]
+    variance, functions = np.linalg.eigh(covariance)
+    return (functions * np.sqrt(variance))[:, -_MOST_FUNCTIONS:]
 
 
 def _slots(inputs: Covariates) -> np.ndarray:
+    """Give the busiest workers a number each, and -1 to the rest and the unknown."""
     n_answers = inputs.votes.sum_by_worker(inputs.weight)
     busiest = np.argsort(-n_answers, kind="stable")[:_MOST_WORKERS]
     busiest = busiest[n_answers[busiest] >= _FEWEST_ANSWERS]
@@ -170,20 +173,19 @@ class _Design:
         task, slot, label, size = self._entries
         np.add.at(logits, (task, label), size * trust[slot])
         if matrices.size:
-            logits += (
-                self.answers @ (basis @ matrices).reshape(-1, basis.shape[1]) @ basis.T
-            )
+            by_answer = (basis @ matrices).reshape(-1, basis.shape[1])
+            logits += self.answers @ by_answer @ basis.T
         return logits
 
     def gradient(self, residual: np.ndarray) -> np.ndarray:
         """Give the weights' gradient, from that of the logits."""
         basis, n_slots = self.basis, self._shapes()[2][0]
         task, slot, label, size = self._entries
-        by_shape = residual @ basis
-        by_answer = (self.answers.T @ by_shape).reshape(n_slots, *basis.shape)
+        by_function = residual @ basis
+        by_answer = (self.answers.T @ by_function).reshape(n_slots, *basis.shape)
         parts = [
             np.tensordot(self.scores, residual, 2),
-            self.summary.T @ by_shape,
+            self.summary.T @ by_function,
             np.bincount(slot, size * residual[task, label], n_slots),
             basis.T @ by_answer,
         ]
@@ -196,7 +198,7 @@ class _Design:
         return task, *np.divmod(answers.indices, len(self.basis)), answers.data
 
     def fit(self, truth: np.ndarray, scale: np.ndarray) -> np.ndarray:
-        """Give the most probable weights."""
+        """Give the MAP weights, under independent Gaussian priors of this `scale`."""
         free, weights = scale > 0, np.zeros(len(scale))
 
         def loss(z: np.ndarray) -> tuple[float, np.ndarray]:

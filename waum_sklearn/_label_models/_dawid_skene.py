@@ -108,7 +108,7 @@ class DawidSkene(LabelEstimator):
         )
         self._keep(answers, Labelling(run.model, run.posteriors, run.n_iter))
         self.class_prior_, self.converged_ = run.model.class_prior, run.converged
-        self._is_corrected = True  # False in a pickle whose reports predate that
+        self._is_corrected = True  # whether gold corrects the reports' confidence
         if not self.converged_:
             warn(
                 f"Dawid-Skene did not converge in {self.max_iter} iterations, so the "
@@ -119,7 +119,7 @@ class DawidSkene(LabelEstimator):
         return self
 
     def __fit_summary__(self) -> FitSummary:
-        # The correction waits for a report, since WAUM's own fits ask for none.
+        # The correction by gold is fitted at the first report: WAUM never asks for one.
         answers = self._answers
         if self._is_corrected and self._checks is None and answers.votes.is_gold.any():
             method = Consensus().__settings__(ShardedAnswers.of(answers))

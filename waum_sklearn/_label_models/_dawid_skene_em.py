@@ -10,10 +10,11 @@ from .._data._counts import Counts, Pairs
 from .._data._shards import Shards
 from .._data._votes import Votes
 from .._storage._format import stored_as
-from .._utils._arrays import divide, keep_among, row_blocks, softmax_in_place
-from ._em import Run, run_em
+from .._utils._arrays import divide, restrict_argmax, row_blocks, softmax_in_place
+from ._em import EMResult, run_em
 
-# A worker is taken to mean another class by a label once it leads by so many answers.
+# A worker swaps classes if a label of theirs went this many more times to the tasks of
+# another class than to those of its own.
 _SWAP_MARGIN = 5
 
 
@@ -76,11 +77,6 @@ class Matrices:
             likelihood[unknown] = self._average.T[label[unknown]]
         return likelihood
 
-    def confusion(self, worker: int) -> np.ndarray:
-        """Give one worker's matrix, true x given."""
-        labels = np.arange(len(self.counts.pooled))
-        return self.likelihood(np.full_like(labels, worker), labels).T
-
     def diagonals(self) -> np.ndarray:
         """Give the matrices' diagonals, with the average worker's as the last row."""
         strength, accuracy = self.shrinkage.strength, self.shrinkage.accuracy
@@ -110,10 +106,8 @@ class DawidSkeneModel:
         self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
     ) -> np.ndarray:
         """Give the soft labels of new answers. The published model uses no `proba`."""
-        votes = answers.votes
-        return self.soft_labels(
-            self.posterior(votes, Pairs(votes), worker), votes, worker
-        )
+        posterior = self.posterior(answers.votes, Pairs(answers.votes), worker)
+        return self.soft_labels(posterior, answers.votes, worker)
 
     def soft_labels(
         self, posterior: np.ndarray, votes: Votes, worker: np.ndarray
@@ -135,14 +129,14 @@ class DawidSkeneModel:
             is_meant = meant[each, winner[rows]] >= meant[each, label] + _SWAP_MARGIN
             is_allowed[votes.task[rows[is_meant]]] = True
         tasks = np.flatnonzero(~is_allowed & ~votes.is_gold)
-        posterior[tasks] = keep_among(
-            posterior[tasks], votes.of_tasks(tasks).tally() > 0
-        )
+        is_voted = votes.of_tasks(tasks).tally() > 0
+        posterior[tasks] = restrict_argmax(posterior[tasks], is_voted)
         return posterior
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""
-        return self.matrices.confusion(worker)
+        labels = np.arange(len(self.class_prior))
+        return self.matrices.likelihood(np.full_like(labels, worker), labels).T
 
     def findings(self) -> None:
         """Add nothing to the reports."""
@@ -159,9 +153,11 @@ class DawidSkeneModel:
         return votes.fix_gold(posterior)
 
 
-def fit_dawid_skene(votes: Shards, smoothing: float, max_iter: int, tol: float) -> Run:
+def fit_dawid_skene(
+    votes: Shards, smoothing: float, max_iter: int, tol: float
+) -> EMResult:
     """Run EM on shards of `Votes`."""
-    shards, targets = votes.map(_Tasks, smoothing), None
+    shards, targets = votes.map(_Shard, smoothing), None
     del votes  # a cluster would count them twice
 
     def m_step(totals: tuple[Counts, np.ndarray, int]) -> DawidSkeneModel:
@@ -176,12 +172,12 @@ def fit_dawid_skene(votes: Shards, smoothing: float, max_iter: int, tol: float) 
         return DawidSkeneModel(prior, Matrices(counts, shrinkage), smoothing > 0)
 
     run = run_em(shards, m_step, max_iter, tol)
-    probas = shards.map(_Tasks.soft_labels, run.model, run.posteriors)
+    probas = shards.map(_Shard.soft_labels, run.model, run.posteriors)
     return run._replace(posteriors=probas)
 
 
-class _Tasks:
-    """A shard's part in EM, which starts from the vote shares."""
+class _Shard:
+    """The `EMShard` of Dawid-Skene, which starts from the vote shares."""
 
     def __init__(self, votes: Votes, smoothing: float) -> None:
         self.votes, self.pairs = votes, Pairs(votes)

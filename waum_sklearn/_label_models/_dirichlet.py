@@ -41,7 +41,7 @@ class PeerCounts(NamedTuple):
         def others(row: np.ndarray, n_rows: int) -> np.ndarray:
             shape = n_rows, votes.n_tasks
             sums = sparse.coo_array((weight, (row, votes.task)), shape).tocsr() @ tally
-            own = np.bincount(votes.with_label(row), weight, sums.size)
+            own = np.bincount(votes.flat_cells(row), weight, sums.size)
             return sums - own.reshape(sums.shape)
 
         return cls(
@@ -65,7 +65,7 @@ class Habits:
 
     @classmethod
     def of(cls, counts: PeerCounts) -> Self:
-        """Estimate from `counts`, with pseudo-counts that say nothing is special."""
+        """Estimate from `counts`, shrunk towards an average class and worker."""
         pairs, given, expected, agreed, total = counts
         mix = (total + 1 / len(total)) / (total.sum() + 1)
         pairs = pairs + _PSEUDO_COUNT * mix
@@ -83,7 +83,7 @@ class Habits:
 @stored_as("dirichlet_weights")
 @dataclass(frozen=True, eq=False)
 class Weights:
-    """What is fitted to held-out answers. The first three count as so many answers."""
+    """The fitted parameters. The first three are pseudo-counts in the prior."""
 
     mix: float
     neighbours: float
@@ -113,7 +113,7 @@ class Dirichlet:
         return counts / counts.sum(axis=1, keepdims=True)
 
     def log_loss(self, votes: Votes, proba: np.ndarray | None) -> float:
-        """Predict each answer as `shares` would without it, and sum the losses."""
+        """Give the leave-one-out log loss: each answer is predicted from the rest."""
         task, label, neighbours = votes.task, votes.label, self.habits.neighbours
         own = self._answer_weights(votes, np.arange(votes.n_workers))
         tally = votes.tally(own)

@@ -80,7 +80,7 @@ class DistributionModel:
     """All that `AnswerDistribution` has learned, as a `LabelModel`."""
 
     dirichlet: Dirichlet
-    confidence_model: LabelModel  # how likely its labels are to be true
+    confidence_model: LabelModel  # gives the posterior of the true class
 
     def predict(
         self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None
@@ -114,17 +114,17 @@ class DistributionMethod:
         self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
     ) -> Labelling:
         """Estimate the shares, and beside them the true classes."""
-        truth = self.consensus.fit(answers, proba, correct)
-        # This also sets aside probabilities that have seen their own task's answers.
-        proba = proba if truth.model.feature_weight else None
+        of_truth = self.consensus.fit(answers, proba, correct)
+        # `Consensus` gives no weight to a `proba` that is useless, or not out of fold.
+        proba = proba if of_truth.model.feature_weight else None
         votes, everyone = answers.votes(), np.arange(len(answers.meta.workers))
         dirichlet, n_iter = fit_dirichlet(votes, proba)
-        model, checks = DistributionModel(dirichlet, truth.model), truth.checks
+        model, checks = DistributionModel(dirichlet, of_truth.model), of_truth.checks
         if checks is not None:
             rows = None if proba is None else proba.rows(checks.tasks)
             checks = checks.of_labels(dirichlet.shares(checks.votes, everyone, rows))
         probas = answers.shards.map(model.predict, everyone, proba)
-        return Labelling(model, probas, n_iter, checks, beliefs=truth.probas)
+        return Labelling(model, probas, n_iter, checks, posteriors=of_truth.probas)
 
     def targets(self, votes: Votes, fit: Labelling) -> np.ndarray:
         """Give the plain vote shares: they are noisy, but smoothing would bias them."""

@@ -9,8 +9,8 @@ from .._data._shards import Shards
 from .._utils._arrays import row_blocks
 
 
-class Tasks(Protocol):
-    """One shard's part in EM."""
+class EMShard(Protocol):
+    """The steps of EM that run on one shard of the tasks."""
 
     is_counted: np.ndarray  # marks the tasks by which convergence is judged
 
@@ -24,7 +24,7 @@ class Tasks(Protocol):
         """Give the next posteriors."""
 
 
-class Run(NamedTuple):
+class EMResult(NamedTuple):
     """Where EM stopped."""
 
     model: Any
@@ -35,13 +35,13 @@ class Run(NamedTuple):
 
 def run_em(
     shards: Shards, m_step: Callable[[Any], Any], max_iter: int, tol: float, *args: Any
-) -> Run:
+) -> EMResult:
     """Iterate until the posteriors move by less than `tol`, in mean L1 distance.
 
-    `shards` holds `Tasks`, whose E step also receives `args`.
+    `shards` holds `EMShard`, whose E step also receives `args`.
     """
-    n_tasks = max(1, shards.total(lambda tasks: tasks.is_counted.sum()))
-    posteriors, n_iter, converged = shards.map(lambda tasks: tasks.start()), 0, False
+    n_tasks = max(1, shards.total(lambda shard: shard.is_counted.sum()))
+    posteriors, n_iter, converged = shards.map(lambda shard: shard.start()), 0, False
     while n_iter < max_iter and not converged:
         model = m_step(shards.total(_count, posteriors))
         before, posteriors = posteriors, shards.map(_e_step, model, *args)
@@ -49,19 +49,19 @@ def run_em(
         if tol > 0:
             converged = shards.total(_distance, before, posteriors) / n_tasks < tol
         del before  # the counts need its memory
-    return Run(model, posteriors, n_iter, bool(converged))
+    return EMResult(model, posteriors, n_iter, bool(converged))
 
 
-def _count(tasks: Tasks, posterior: np.ndarray) -> Any:
-    return tasks.count(posterior)
+def _count(shard: EMShard, posterior: np.ndarray) -> Any:
+    return shard.count(posterior)
 
 
-def _e_step(tasks: Tasks, *args: Any) -> np.ndarray:
-    return tasks.e_step(*args)
+def _e_step(shard: EMShard, *args: Any) -> np.ndarray:
+    return shard.e_step(*args)
 
 
-def _distance(tasks: Tasks, before: np.ndarray, after: np.ndarray) -> float:
+def _distance(shard: EMShard, before: np.ndarray, after: np.ndarray) -> float:
     return sum(
-        (tasks.is_counted[rows] @ np.abs(after[rows] - before[rows])).sum()
+        (shard.is_counted[rows] @ np.abs(after[rows] - before[rows])).sum()
         for rows in row_blocks(*after.shape)
     )

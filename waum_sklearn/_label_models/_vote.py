@@ -18,7 +18,7 @@ class DiagonalVote:
     """The weighted vote of fitted workers, with the `predict` of a `LabelModel`."""
 
     diagonals: np.ndarray  # the last row is the average worker's
-    confidence_model: LabelModel | None = None  # how likely its labels are
+    confidence_model: LabelModel | None = None  # gives the posterior of the true class
 
     def predict(
         self, answers: Answers, worker: np.ndarray, proba: np.ndarray | None = None

@@ -1,4 +1,4 @@
-"""The tasks that a network trains on, cut into batches with little work for each."""
+"""The tasks that a network trains on, and their batches."""
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -177,7 +177,7 @@ class Batches:
         self.sizes = np.diff(self.bounds).tolist()
 
         self.device = torch.device(net.device)
-        # Only a joblib worker has anything left to upload.
+        # X is uploaded already, unless it was sent to a joblib worker.
         self.X = upload(self.dataset.X, self.device) if training else self.dataset.X
         if isinstance(self.X, DatasetRows):
             self.loader = Loader(self.X.dataset, options)
@@ -195,9 +195,8 @@ class Batches:
         if self.weighs_classes:
             classes = _split(self.dataset.classes[order], self.sizes, self.device)
         inputs = map(self._convert, self._read(self.dataset.rows[order]))
-        for k, (X, targets) in enumerate(
-            zip(inputs, self._targets(order), strict=True)
-        ):
+        pairs = zip(inputs, self._targets(order), strict=True)
+        for k, (X, targets) in enumerate(pairs):
             batch = Batch((X, targets.labels))
             batch.items = order[self.bounds[k] : self.bounds[k + 1]]
             batch.targets, batch.classes = targets, classes[k]

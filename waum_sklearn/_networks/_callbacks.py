@@ -16,7 +16,7 @@ from ._inputs import tensors_of
 
 
 class Watcher(Callback):
-    """Serves one training. Of a batch, it needs only what our lean loop provides."""
+    """A callback that our lean loop can call, and that is dropped after training."""
 
 
 class EpochLoss(Callback):

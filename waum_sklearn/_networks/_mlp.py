@@ -108,6 +108,18 @@ class MLP(nn.Module):
         proba = (1 - self.noise) * logits.softmax(dim=1)
         return (proba + self.noise / logits.shape[1]).log()
 
+    def plain_layers(self) -> tuple[Any, ...]:
+        """Give the weights, the biases, and the mean and factor of every column."""
+        weight, bias, last_weight, last_bias = (
+            values.detach().float().numpy() for values in self.parameters()
+        )
+        mean, factor = np.zeros((2, len(self.slot)))
+        first = np.zeros((len(self.slot), len(bias)), np.float32)
+        used = self.columns.numpy()  # a constant column has no weights
+        mean[used], factor[used] = self.mean.numpy(), self.factor.numpy()
+        first[used] = weight
+        return [first, last_weight.T], [bias, last_bias], mean, factor
+
     def _first_dense(self, X: torch.Tensor) -> torch.Tensor:
         X = X.flatten(1)
         if len(self.columns) < len(self.slot):

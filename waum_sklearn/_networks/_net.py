@@ -135,9 +135,8 @@ class CrowdNet(NeuralNetClassifier):
             return
         watchers = [c for _, c in self.callbacks_ if isinstance(c, Watcher)]
         self.module_.train()
-        losses = torch.empty(
-            len(iterator.sizes), dtype=torch.float64, device=self.device
-        )
+        n_batches = len(iterator.sizes)
+        losses = torch.empty(n_batches, dtype=torch.float64, device=self.device)
         for batch, loss in zip(iterator, losses.split(1), strict=True):
             step = self._optimize(batch)
             loss.copy_(step["loss"].detach())
@@ -147,7 +146,7 @@ class CrowdNet(NeuralNetClassifier):
             {"train_loss": loss, "train_batch_size": size}
             for loss, size in zip(losses.tolist(), iterator.sizes, strict=True)
         ]
-        self.history.record("train_batch_count", len(losses))
+        self.history.record("train_batch_count", n_batches)
 
     def _optimize(self, batch: Batch) -> dict[str, Any]:
         steps = []

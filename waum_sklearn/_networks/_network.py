@@ -60,7 +60,7 @@ class Network:
         """Give a copy with some other settings."""
         return replace(self, settings=self.settings | settings)
 
-    def one_of_many(self, *, brief: bool) -> Self:
+    def silenced(self, *, brief: bool) -> Self:
         """Give a copy that shows, logs and saves nothing."""
         settings = without_outputs(self.settings)
         return replace(self, settings=settings, verbose=0, brief=brief)

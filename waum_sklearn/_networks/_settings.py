@@ -1,4 +1,4 @@
-"""The user's skorch settings, checked and fitted to a fit of several networks."""
+"""The user's skorch settings, checked, and adapted to each network of a fit."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -170,10 +170,9 @@ def _check_callback(callback: Any, settings: Settings, one_label_per_row: bool) 
             "final_params with 'train_split': skorch.dataset.ValidSplit(5, "
             "stratified=True), or monitor the training loss."
         )
-    scoring = (
-        cb.EpochScoring if one_label_per_row else cb.EpochScoring | cb.BatchScoring
-    )
-    if isinstance(callback, scoring) and not callback.use_caching:
+    is_batch_scoring = isinstance(callback, cb.BatchScoring) and not one_label_per_row
+    needs_cache = is_batch_scoring or isinstance(callback, cb.EpochScoring)
+    if needs_cache and not callback.use_caching:
         scorer = callback.scoring_  # a function of the user's may need no labels
         if not callable(scorer) or type(scorer).__module__.startswith("sklearn."):
             raise ValueError(

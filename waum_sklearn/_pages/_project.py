@@ -70,7 +70,7 @@ class Project:
             if is_same_data or earlier.id in continued:
                 new = new._following(earlier, renamed)
                 continued.insert(0, earlier.id)
-        id_ = next(filter(None, continued), new.id)  # a page of format 2 has no id
+        id_ = next(filter(None, continued), new.id)  # a converted page has no id
         return replace(new, id=id_, others=sorted({*new.others, *known} - {id_}))
 
     def _following(self, earlier: Self, renamed: dict[str, str]) -> Self:
@@ -104,7 +104,7 @@ def _sample(answers: pd.DataFrame) -> list[list[int]]:
     """Give answers as ``[key, value]``: a hash of the task and worker, and the label's.
 
     Those with the lowest keys are kept, so any two runs sample the same answers.
-    Decisions of format 2 are stored under these hashes, so they must not change.
+    Stored pages and decisions hold these hashes, so they must not change.
     """
     task, worker, label = (_hashed(answers[name]) for name in COLUMNS)
     if "question" in answers:

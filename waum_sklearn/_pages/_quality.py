@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from .._data._questions import said_once
+from .._data._questions import merge_warnings
 from .._reports._layout import short_names
 from .._reports._summary import FitSummary
 from ..metrics._agreement import UndefinedAgreementError, agreement
@@ -95,14 +95,14 @@ def describe_questions(qualities: dict[str, Quality]) -> Iterator[str]:
     width = max(map(len, names.values()))
     for question, name in names.items():
         quality = qualities[question]
-        accuracy = (
-            _with_interval(quality.accuracy) if quality.accuracy else "not measured"
-        )
+        accuracy = quality.accuracy and _with_interval(quality.accuracy)
         alpha = f"{quality.agreement.value:z.2f}" if quality.agreement else "-"
-        yield f"  {name:{width}}  {alpha:>5}  {accuracy}"
+        yield f"  {name:{width}}  {alpha:>5}  {accuracy or 'not measured'}"
     if len(qualities) > len(names):
         yield f"  and {len(qualities) - len(names):,} more, in report.html"
-    yield from said_once((q, x) for q, one in qualities.items() for x in one.warnings)
+    yield from merge_warnings(
+        (q, x) for q, one in qualities.items() for x in one.warnings
+    )
     if not any(quality.accuracy for quality in qualities.values()):
         yield _UNMEASURED
 

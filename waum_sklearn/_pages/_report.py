@@ -10,11 +10,12 @@ import jinja2
 import pandas as pd
 from markupsafe import Markup
 
-from .._data._questions import UNNAMED, each_question, said_once
+from .._data._questions import UNNAMED, each_question, merge_warnings
 from .._reports._content import check_keyed_by_task
 from .._reports._layout import shorten
 from .._reports._summary import FitSummary, ReportsMixin, summarize_questions
 from .._reports._workers import ACCURACY_GAP, flag_workers
+from .._utils._messages import in_flags
 from ._quality import Quality, tenths
 from ._section import Names, describe_fit
 
@@ -32,7 +33,6 @@ class Command:
     project: str
     suffix: str  # of the tables beside the page
     warnings: list[str]
-    in_flags: Callable[[str], str]
 
 
 def html_report(
@@ -112,7 +112,7 @@ def report_page(
     for kind, values in {"texts": texts, "images": images}.items():
         if values is not None:
             check_keyed_by_task(values, kind, widest.answers)
-    templates = _templates(command.in_flags if command else str)
+    templates = _templates(in_flags if command else str)
     templates.globals.update(
         title=f"{title}: {command.project}" if command else title,
         date=datetime.now().astimezone().date(),
@@ -139,7 +139,7 @@ def report_page(
     return templates.get_template("questions.html").render(
         _describe_questions(summaries),
         qualities=qualities,
-        warnings=[*said_once(warnings), *warned],
+        warnings=[*merge_warnings(warnings), *warned],
         sections=sections,
     )
 

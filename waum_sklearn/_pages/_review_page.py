@@ -33,7 +33,7 @@ _TEXT_LENGTH = 20_000
 _IMAGE_SIZE = 640
 _IMAGE_BYTES = 28_000
 _BYTES_HASHED = 2**16  # of an image
-_BY_CHANCE = 1e-4  # that another sample lies as early in the audit's order
+_BY_CHANCE = 1e-4  # the level of the test that an audit followed `audit_order`
 
 _FOLDER = files(__package__) / "templates"
 _SCRIPTS = [
@@ -96,7 +96,7 @@ def review_page(
         ("check", to_check, _check_queue(to_check, n_tasks, list(summaries.values()))),
         ("audit", to_audit, _audit_queue(to_audit, n_tasks)),
     ]:
-        data[name]["tasks"] = _fitting(_by_task(queue, texts, images), room)
+        data[name]["tasks"] = _within_bytes(_by_task(queue, texts, images), room)
         data[name]["nOpen"] = int(asked["is_open"].sum())
     data["audit"]["nPassed"] = sum(
         int(np.sum(~audit_reach(summary.answers.tasks, of_question(audited, q).index)))
@@ -215,7 +215,7 @@ def _repeated(passed: Sequence[LabelFile]) -> dict[str, Any]:
     repeated, room = {}, _EARLIER_BYTES
     for file in sorted(passed, key=lambda file: len(file.labels)):
         items = labels[file.labels.index].items()
-        rows = _fitting((_row(key, label) for key, label in items), room)
+        rows = _within_bytes((_row(key, label) for key, label in items), room)
         if len(rows) == len(file.labels):
             room -= _size(rows)
             repeated[file] = vars(file) | {"labels": rows}
@@ -251,7 +251,7 @@ def _image_bytes(image: Any) -> bytes:
         return b"%d" % os.path.getsize(image) + file.read(_BYTES_HASHED)
 
 
-def _fitting(items: Iterable[Any], n_bytes: int) -> list[Any]:
+def _within_bytes(items: Iterable[Any], n_bytes: int) -> list[Any]:
     """Take items from the start for as long as they fit."""
     taken = []
     for item in items:

@@ -71,21 +71,21 @@ def describe_fit(
     for task, card in cards.items():
         card.update(id=task, text=look_up(texts, task), image=data_url(images, task))
     confusion, shares = _count_confusion(summary), quality.shares
+    if shares is not None:
+        shares = _by_scale(shares.head(_N_SHARES), summary)
     warnings = [*summary.warnings, *quality.warnings]
     return {
         "warnings": warnings,
         "remarks": [text for text in summary.remarks() if text not in warnings],
         "quality": quality,
-        "shares": None
-        if shares is None
-        else _by_scale(shares.head(_N_SHARES), summary),
+        "shares": shares,
         "totals": _totals(summary, workers),
         "classes": _class_sizes(summary, confusion),
         "pairs": _confused_pairs(answers.classes, confusion),
         "matrix": _matrix(summary, confusion),
         "truth": truth,
         "pruning": summary.cut and _histogram(summary.cut),
-        "choice": summary.cut and summary.cut.choice,
+        "trial": summary.cut and summary.cut.trial,
         "cards": list(cards.values()),
         "to_check": to_check,
         "scatter": _scatter(workers),
@@ -128,7 +128,7 @@ def _spread(counts: Any) -> list[int]:
 def _count_confusion(summary: FitSummary) -> np.ndarray:
     """Count the answers by their task's label (rows) and by the class they give."""
     votes = summary.answers.votes
-    cells = votes.with_label(summary.label[votes.task])
+    cells = votes.flat_cells(summary.label[votes.task])
     return np.bincount(cells, minlength=votes.n_classes**2).reshape(votes.n_classes, -1)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from .._data._missing import MARKS_CHECKED
+from .._data._spelling import MARKS_CHECKED
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import Message, message_of, some, warn
 from . import _cells, _checks, _tools
@@ -202,7 +202,7 @@ def _read(
         )
     if "asked" in rows:
         _checks.check_one_question(rows, origins[0])
-    _checks.last_look(rows, origins)
+    _checks.check_answers(rows, origins)
     return rows, columns
 
 

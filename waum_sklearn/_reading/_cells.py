@@ -14,6 +14,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype, union_categoricals
 
+from .._data._spelling import plain_spelling
 from .._utils._messages import some, warn
 
 # Unlike str.strip's default, this has the zero-width characters of pasted text.
@@ -213,11 +214,6 @@ def column_key(name: str) -> str:
     """Give one spelling to ``WorkerId``, ``worker_id`` and ``Worker ID``."""
     # A leading underscore marks Appen's own columns, so it stays.
     return re.sub(r"(?<=.)[ _-]", "", to_text(name).casefold())
-
-
-def plain_spelling(text: str) -> str:
-    """Drop letter case, character width, and a final "." or ".0"."""
-    return re.sub(r"\.0*(?=\0|\Z)", "", unicodedata.normalize("NFKC", text).casefold())
 
 
 def warn_of_look_alikes(texts: list[str], what: str) -> None:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._data._missing import like_missing
+from .._data._spelling import like_missing, plain_spelling
 from .._data._table import ANONYMOUS, COLUMNS
 from .._utils._messages import Message, cure, some, warn
 from . import _cells, _tools
@@ -85,7 +85,7 @@ def _outside_series(series: dict[str, str], layout: str) -> list[str]:
 
 def _with_own_values(cells: pd.DataFrame, layout: str) -> list[str]:
     """List the columns in which most values are in no other column."""
-    spelled = _cells.respelled(cells["value"], _cells.plain_spelling)
+    spelled = _cells.respelled(cells["value"], plain_spelling)
     pairs = cells.assign(value=spelled.array).astype(object)
     is_own = pairs.groupby("value")["key"].transform("nunique") == 1
     own = pairs[is_own.to_numpy()].groupby("key")["value"].agg(["size", "nunique"])
@@ -177,7 +177,7 @@ def _with_several(rows: pd.DataFrame, key: str, column: str) -> list:
     return keys[keys.duplicated()].unique().tolist()
 
 
-def last_look(rows: pd.DataFrame, origins: list[Origin]) -> None:
+def check_answers(rows: pd.DataFrame, origins: list[Origin]) -> None:
     """Warn if the finished answers do not look like a crowd's."""
     roles = [role for role in (*COLUMNS, "question") if role in rows]
     names = {role: distinct(rows[role]) for role in roles}
@@ -209,9 +209,10 @@ def _about_workers(
         return
     if len(workers) == 1:
         advice: str = cure(
-            "If the workers are in another column, name it with {worker}; "
+            "If the workers are in another column, name it with {worker}; if each has "
+            "a file, read them together with {}.",
+            worker=FILE,
         )
-        advice += cure("if each has a file, read them together with {}.", worker=FILE)
         if origin.request.worker == FILE:
             advice = "Give each worker's file its own name, and read them together."
         yield f"Every answer is from one worker, {some(workers)}. " + advice

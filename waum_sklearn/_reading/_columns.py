@@ -15,7 +15,7 @@ INPUT = ("Input.", "INPUT:")
 OUTPUT = ("Answer.", "OUTPUT:")
 HEAD_ROWS = 1_000  # those that show what kind of cells a column has
 
-_NAMES_SHOWN = 30  # more than `some` shows, since the user must pick one
+_NAMES_SHOWN = 30  # more than usual, since the user must pick one
 
 Names = tuple[str, ...]
 
@@ -140,12 +140,9 @@ def no_column(table: pd.DataFrame, names: Sequence[str]) -> ValueError:
     for outer in find_fields(table, names[0].rpartition(".")[0], INPUT + OUTPUT):
         if keys := outer.keys(table):
             what, there = f"The keys inside {outer.name!r}", keys
-    shown = ", ".join(repr(name[:60]) for name in there[:_NAMES_SHOWN])
-    if len(there) > _NAMES_SHOWN:
-        shown += f" and {len(there) - _NAMES_SHOWN:,} more"
     return ValueError(
-        f"There is no column {some(names)}. {what} are {shown}. Check the name, and "
-        "the file's header."
+        f"There is no column {some(names)}. {what} are {some(there, _NAMES_SHOWN)}. "
+        "Check the name, and the file's header."
     )
 
 

@@ -318,7 +318,7 @@ def _from_object(content: Record, known: Container[str]) -> pd.DataFrame:
 
 
 def _unless_numbered(index: Iterable[Any]) -> list[str] | None:
-    """Give the keys of an index of pandas, unless it only counts the rows."""
+    """Give the keys of an index that pandas saved, unless it only counts the rows."""
     keys = list(map(str, index))
     return None if keys == list(map(str, range(len(keys)))) else keys
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from .._data._spelling import plain_spelling
 from .._data._table import ANONYMOUS
 from .._utils._messages import cure, some, warn
 from . import _cells, _checks, _roles
@@ -147,9 +148,8 @@ def _part(table: pd.DataFrame, request: Request, is_item: bool = False) -> Part:
 def _as_labels(cells: pd.Series, request: Request) -> pd.Series:
     """Spell each answer as text. Where it may tick several classes, join them."""
     if request.allows_ticks:
-        mark = request.tool.separator or (
-            "|" if request.question == BY_CLASS else TICKS
-        )
+        usual = "|" if request.question == BY_CLASS else TICKS
+        mark = request.tool.separator or usual
         return as_text(each(cells, lambda cell: _cells.joined_ticks(cell, mark)))
     try:
         return as_text(cells)
@@ -194,7 +194,7 @@ def _ticked(
             + cure("Read each box as a question, with {}.", question="@column")
         )
     cells = cells[~is_missing]
-    plain = _cells.respelled(cells["value"], _cells.plain_spelling).cat
+    plain = _cells.respelled(cells["value"], plain_spelling).cat
     mark = objects(map(_BOXES.get, plain.categories))[plain.codes]
     # Survey tools write the class as its tick, and nothing for no tick.
     is_own_name = cells["value"].to_numpy() == cells["key"].to_numpy()
@@ -338,9 +338,8 @@ def _nested(table: pd.DataFrame, request: Request) -> Part:
     """Read a row per task, or per worker, with all its answers in one cell."""
     tasks, workers, label = _roles.nested_fields(table, request)
     labels = _cell_items(table, label)
-    rows = _exploded(table, label, labels, request).set_axis(
-        ["worker", "label"], axis=1
-    )
+    cells = _exploded(table, label, labels, request)
+    rows = cells.set_axis(["worker", "label"], axis=1)
     part = Part(table, rows, {"worker": "its keys", "label": label.name})
     if not any(isinstance(cell, dict) for cell in labels):
         part.fill("worker", ANONYMOUS)

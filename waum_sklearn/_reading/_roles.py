@@ -230,9 +230,8 @@ def _label_columns(table: pd.DataFrame, tool: Tool, taken: list[str]) -> list[st
     known = (*own_names, *_tools.KNOWN, *_tools.CONTENT, *_tools.REMARKS)
     claimed = {*taken, *spelled_like(table, *known)}
     claimed.update(starting(table, (*INPUT, "GOLDEN:", "_")))
-    others = [
-        n for n in table if not (n in claimed or is_unnamed(n) or TRUTH.search(n))
-    ]
+    unclaimed = (name for name in table if name not in claimed)
+    others = [n for n in unclaimed if not (is_unnamed(n) or TRUTH.search(n))]
     prefixed = [radio_question(table, n) or n for n in starting(table, OUTPUT)]
     # Appen gives each question a twin column, for the answers to test questions.
     twinned = [name for name in others if spelled_like(table, f"{name}_gold")]
@@ -255,10 +254,8 @@ def radio_question(table: pd.DataFrame, name: str) -> str | None:
 
 def question_names(table: pd.DataFrame, request: Request) -> list[str]:
     """List the questions that `label` names, or else all those of a tool."""
-    tool, ids = (
-        request.tool,
-        [n for n in request.task + request.worker if n not in FILE],
-    )
+    tool, named = request.tool, request.task + request.worker
+    ids = [name for name in named if name not in FILE]
     if request.label and any(is_pattern(table, name) for name in ids):
         return list(request.label)  # each is a pattern, which pairs columns
     taken = [field.name for field in require_fields(table, [*ids, *request.text])]
@@ -408,7 +405,8 @@ def _nested_label(table: pd.DataFrame, request: Request) -> Field:
 def _nested_workers(table: pd.DataFrame, label: Field, request: Request) -> list[Field]:
     """Give the field with the workers beside the labels, if there is one."""
     outer = [Field(label.column, label.path[:n]) for n in range(len(label.path))][::-1]
-    for name in request.worker:  # it may be a key of the labels' own records
+    if request.worker:
+        name = request.worker[0]  # it may be a key of the labels' own records
         names = (name, *(f"{field.name}.{name}" for field in outer))
         found = [field for one in names for field in find_fields(table, one, INPUT)]
         return found[:1] or list(require_fields(table, request.worker))

@@ -270,9 +270,8 @@ def _add_what_calamine_omits(rows: list[Row], path: Path, sheet: str) -> None:
         if width := widths.get(int(style)):
             for row, column in _locate(rows, letters, number):
                 row[column] = row[column] and row[column].zfill(width)
-    for letters, number in (
-        re.findall(_CELL + _NO_VALUE, content) if b"<f" in content else []
-    ):
+    uncomputed = re.findall(_CELL + _NO_VALUE, content) if b"<f" in content else []
+    for letters, number in uncomputed:
         for row, column in _locate(rows, letters, number):
             row[column] = UNCOMPUTED
 

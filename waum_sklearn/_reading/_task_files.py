@@ -11,6 +11,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import numpy as np
 import pandas as pd
 
+from .._data._table import label_key
 from .._utils._messages import some, warn
 from . import _cells
 from ._cells import as_text, check_ids, column_key, to_text
@@ -48,7 +49,7 @@ def read_texts(path: Path, task_column: str) -> pd.Series:
         text = as_text(table[require(table, "text", *(p + "text" for p in INPUT))])
         check_ids(task, "task")
     rows = pd.DataFrame({"task": task, "text": text}, dtype=object)
-    return one_per_task(rows, "text", str(path))
+    return keyed(rows, ["task"], "text", str(path))
 
 
 def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Series:
@@ -71,7 +72,7 @@ def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Ser
         rows = rows[rows["label"] != ""]
         for role in rows.columns.drop("label"):
             check_ids(rows[role], role)
-    return one_per_task(rows.astype(object), "label", str(path), by_question)
+    return keyed(rows.astype(object), label_key(rows), "label", str(path))
 
 
 def read_workers(path: Path, worker_column: str) -> pd.Series:
@@ -90,7 +91,7 @@ def read_groups(path: Path, worker_column: str) -> pd.Series:
         rows = rows[rows["group"] != ""]
         check_ids(rows["worker"], "worker")
     _cells.warn_of_look_alikes(_cells.distinct(rows["group"]), f"groups in {path}")
-    return _keyed(rows.astype(object), ["worker"], "group", str(path))
+    return keyed(rows.astype(object), ["worker"], "group", str(path))
 
 
 def read_array(
@@ -118,15 +119,8 @@ def read_array(
     return tasks, np.array(features, dtype=np.float32)
 
 
-def one_per_task(
-    rows: pd.DataFrame, column: str, source: str, by_question: bool = False
-) -> pd.Series:
-    """Key a column by task, and perhaps by question, if the rows of each agree."""
-    key = ["task", "question"] if by_question else ["task"]
-    return _keyed(rows, key, column, source)
-
-
-def _keyed(rows: pd.DataFrame, key: list[str], column: str, source: str) -> pd.Series:
+def keyed(rows: pd.DataFrame, key: list[str], column: str, source: str) -> pd.Series:
+    """Index a `column` by its `key`, if the rows with one key agree."""
     rows = rows[[*key, column]].drop_duplicates()
     if (repeated := rows.duplicated(key)).any():
         raise ValueError(
@@ -233,11 +227,11 @@ def _numbers(table: pd.DataFrame, are_required: bool) -> pd.DataFrame:
         cell = to_text(cells.iloc[row := is_fault.argmax()])
         has_numbers = not np.isnan(values[:, column]).all()
         if are_required or has_numbers or _LOCAL_NUMBER.fullmatch(cell):
-            cure = "" if are_required else ", delete the column, or use --categorical"
+            other = "" if are_required else ", delete the column, or use --categorical"
             raise ValueError(
                 f"Row {table.index[row]} has {cell[:60]!r} under {name!r}. Features "
                 "must be finite numbers, written like 1234.5: correct or empty the "
-                f"cell{cure}."
+                f"cell{other}."
             )
     is_used = ~np.isnan(values).all(axis=0) | are_required
     values = np.ascontiguousarray(values if is_used.all() else values[:, is_used])

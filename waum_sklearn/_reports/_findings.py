@@ -22,8 +22,8 @@ class Findings:
     ratings: np.ndarray | None  # each ordered class as a number
     warnings: tuple[str, ...]
     sharpness: float = 1.0  # the power on the posteriors, for judging workers
-    checks_lone_answers: bool = False  # as features and true labels do
-    is_gold_chosen: bool = False  # and so no random sample
+    checks_lone_answers: bool = False  # whether features or truth can contradict one
+    is_gold_chosen: bool = False  # whether the gold is no random sample
 
     def sharpened(self, probas: np.ndarray) -> np.ndarray:
         """Give the posteriors by which workers are judged."""
@@ -53,7 +53,7 @@ class Findings:
 @stored_as("checks")
 @dataclass(frozen=True, eq=False)
 class Checks:
-    """Gold, audited and reference tasks. Of very many, a sample."""
+    """The tasks with a true label, or a sample of them, and how the fit does there."""
 
     tasks: np.ndarray  # their positions in the fit
     votes: Votes
@@ -61,8 +61,8 @@ class Checks:
     is_reference: np.ndarray  # by worker
     first_label: np.ndarray  # before any correction
     first_confidence: np.ndarray
-    label: np.ndarray  # corrected by the other tasks
-    beliefs: np.ndarray  # the posterior, likewise
+    label: np.ndarray  # after a correction that did not see the task
+    beliefs: np.ndarray  # the posterior, after that same correction
 
     def of_labels(self, probas: np.ndarray) -> "Checks":
         """Take the soft labels of a published method, which are not corrected."""
@@ -121,4 +121,4 @@ class Cut:
     pruned: np.ndarray
     threshold: float | np.ndarray  # one, or one per class
     ranked_in: np.ndarray  # each task's class before pruning
-    choice: AlphaTrial | None = None
+    trial: AlphaTrial | None = None  # if it chose alpha

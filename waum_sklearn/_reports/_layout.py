@@ -78,7 +78,7 @@ def needs_log_scale(counts: pd.Series) -> bool:
 
 
 def waum_bins(waum: Any, threshold: Any) -> tuple[np.ndarray, float | None]:
-    """Give the edges of bins that do not straddle the cut, and it, if there is one."""
+    """Give bins that do not straddle the cut, and the cut if there is a single one."""
     low, high = np.nanmin(waum), np.nanmax(waum)
     edges = np.linspace(low, max(high, low + _MIN_WAUM_RANGE), _N_BINS + 1)
     if np.ndim(threshold) > 0 or not np.isfinite(threshold):

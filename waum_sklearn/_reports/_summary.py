@@ -14,7 +14,7 @@ from .._utils._messages import some
 from ._findings import Checks, Cut, Findings
 from ._layout import natural_order
 from ._tasks import task_report
-from ._workers import count_right, crowd_accuracy, record_workers, worker_report
+from ._workers import count_right, crowd_accuracy, sum_workers, worker_report
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +23,12 @@ class FitSummary:
 
     answers: Answers
     probas: np.ndarray  # the soft labels
-    posterior: np.ndarray  # the chance of each class, which a vote's shares are not
+    posterior: np.ndarray  # of the true class, which soft labels need not be
     confusion_matrix: Callable[[Hashable], np.ndarray]  # by worker id
-    cut: Cut | None
-    findings: Findings | None
+    cut: Cut | None = None
+    findings: Findings | None = None
     checks: Checks | None = None
-    worker_posterior: np.ndarray | None = None  # to judge workers by, if another
+    worker_posterior: np.ndarray | None = None  # if workers are judged by another
     # By class, how often the labels that a network learned are right, if that is known.
     precision: np.ndarray | None = None
 
@@ -80,8 +80,8 @@ class FitSummary:
     def workers(self) -> pd.DataFrame:
         """Give one row per worker."""
         by = self.posterior if self.worker_posterior is None else self.worker_posterior
-        record = record_workers(self.answers.votes, by, self.findings, self.checks)
-        return worker_report(self.answers, record, self.findings, self.checks)
+        totals = sum_workers(self.answers.votes, by, self.findings, self.checks)
+        return worker_report(self.answers, totals, self.findings, self.checks)
 
     def most_ambiguous(self, n_tasks: int) -> pd.DataFrame:
         """Select the crowd's tasks by WAUM, or else by confidence, with their votes."""
@@ -89,9 +89,8 @@ class FitSummary:
         score = self.cut.waum if self.cut else self.confidence
         order = np.lexsort((~self.pruned, score))
         chosen = order[(tasks["source"] == "crowd").to_numpy()[order]][:n_tasks]
-        votes = [
-            {classes[k]: n for k, n in one.items()} for one in self.votes_on(chosen)
-        ]
+        tallies = self.votes_on(chosen)
+        votes = [{classes[k]: n for k, n in tally.items()} for tally in tallies]
         return tasks.iloc[chosen].assign(votes=votes, pruned=self.pruned[chosen])
 
     def votes_on(self, tasks: np.ndarray) -> Iterator[dict[int, int]]:
@@ -103,7 +102,7 @@ class FitSummary:
     def most_votes(self) -> np.ndarray:
         """Count the votes of each task's top class, with no tasks x classes array."""
         votes = self.answers.votes
-        cells, counts = np.unique(votes.with_label(votes.task), return_counts=True)
+        cells, counts = np.unique(votes.flat_cells(votes.task), return_counts=True)
         most = np.zeros(votes.n_tasks, dtype=counts.dtype)
         np.maximum.at(most, cells // votes.n_classes, counts)
         return most
@@ -111,8 +110,8 @@ class FitSummary:
     def remarks(self) -> Iterator[str]:
         """Say in sentences what the model found."""
         yield from self._compare_with_votes()
-        if self.cut and self.cut.choice:
-            yield self.cut.choice.describe()
+        if self.cut and self.cut.trial:
+            yield self.cut.trial.describe()
         if self.findings:
             yield from self.findings.remarks(self.answers.classes)
 
@@ -141,8 +140,8 @@ def summarize(estimator: Any) -> FitSummary:
     """Give the summary of a fitted estimator of this package, and refuse all else."""
     if not isinstance(estimator, ReportsMixin):
         raise TypeError(
-            "The estimator must be a WAUMAggregator, a Consensus or a DawidSkene, and "
-            f"this is a {type(estimator).__name__}. From a Pipeline, pass "
+            "The estimator must be a WAUMAggregator or a label model such as Consensus,"
+            f" and this is a {type(estimator).__name__}. From a Pipeline, pass "
             "pipeline[-1]; from a search, search.best_estimator_; and from a "
             "MultiOutputAggregator, one of its estimators_."
         )
@@ -167,7 +166,7 @@ class ReportsMixin:
         raise NotImplementedError
 
     def _tables(self) -> Any:
-        """Give what makes the tables, by its methods `tasks` and `workers`."""
+        """Give an object whose methods `tasks` and `workers` make the two tables."""
         return summarize(self)
 
     def task_report(self) -> pd.DataFrame:

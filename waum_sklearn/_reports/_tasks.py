@@ -1,9 +1,13 @@
 """The table of tasks: each label, its confidence, and where to ask again."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
 from .._data._answers import Answers
+from .._data._questions import stack
 from .._utils._arrays import divide, row_blocks
 
 
@@ -79,10 +83,26 @@ def _relabel_priority(posterior: np.ndarray, accuracy: float) -> np.ndarray:
     return np.where(posterior.max(axis=1) < 1, gain.clip(min=0), 0)
 
 
+def label_precision(probas: np.ndarray, posterior: np.ndarray) -> np.ndarray:
+    """Estimate by class how often soft labels are right, as a smoothed slope."""
+    n_right = (probas * posterior).sum(axis=0)
+    return ((n_right + 1) / ((probas**2).sum(axis=0) + 1)).clip(max=1)
+
+
 def discounted(probas: np.ndarray, precision: np.ndarray | None) -> np.ndarray:
-    """Give the chances of the true classes, from those of labels that may be wrong."""
+    """Give posteriors, from the predictions of labels that have this `precision`."""
     if precision is None:
         return probas
     wrong = probas * (1 - precision)
     to_others = wrong.sum(axis=1, keepdims=True) - wrong
     return probas - wrong + to_others / max(len(precision) - 1, 1)
+
+
+def stack_tasks(reports: Mapping[Any, pd.DataFrame], tasks: pd.Index) -> pd.DataFrame:
+    """Join the questions' task reports, with the rows of one task together."""
+    table = stack(reports, tasks)
+    # Where nobody varied, there is no second class, and nothing was pruned.
+    table["runner_up"] = table["runner_up"].where(table["runner_up"] != table["label"])
+    if "pruned" in table:
+        table["pruned"] = table["pruned"].eq(True)
+    return table

@@ -23,8 +23,8 @@ _ANSWERS_TO_JUDGE = 20
 _EXCESS_SHARE = 0.3  # of one class, over the crowd's, that makes it a habit
 
 
-class Record(NamedTuple):
-    """How the workers' answers fare by the posteriors. Its fields add up by shard."""
+class WorkerTotals(NamedTuple):
+    """The workers' answers, scored by the posteriors. These add up across shards."""
 
     counts: Counts
     n_given: np.ndarray  # workers x classes
@@ -36,12 +36,12 @@ class Record(NamedTuple):
     n_right_on_gold: np.ndarray
 
 
-def record_workers(
+def sum_workers(
     votes: Votes,
     posterior: np.ndarray,
     findings: Findings | None,
     checks: Checks | None,
-) -> Record:
+) -> WorkerTotals:
     """Score the answers that something can contradict."""
     posterior = findings.sharpened(posterior) if findings else posterior
     is_known, is_scored = votes.is_gold, votes.n_answers > 1
@@ -52,8 +52,8 @@ def record_workers(
     is_scored |= checks is not None or bool(findings and findings.checks_lone_answers)
     scored = is_scored[votes.task]
     right = posterior[votes.task, votes.label] * scored
-    gold = np.full(len(votes), -1) if votes.gold is None else votes.gold[votes.task]
-    return Record(
+    gold = votes.truth[votes.task]
+    return WorkerTotals(
         Counts.expected(Pairs(votes, scored.astype(float)), posterior),
         votes.tally_by_worker(scored),
         votes.sum_by_worker(right),
@@ -66,28 +66,31 @@ def record_workers(
 
 
 def worker_report(
-    answers: Answers, record: Record, findings: Findings | None, checks: Checks | None
+    answers: Answers,
+    totals: WorkerTotals,
+    findings: Findings | None,
+    checks: Checks | None,
 ) -> pd.DataFrame:
     """Give one row per worker."""
-    accuracy, low, high = _accuracy(record, checks)
-    against = np.where(record.n_given.any(axis=1), "labels", "nothing").astype(object)
+    accuracy, low, high = _accuracy(totals, checks)
+    against = np.where(totals.n_given.any(axis=1), "labels", "nothing").astype(object)
     low[against == "nothing"], high[against == "nothing"] = 0, 1
     if checks is not None:
         against[checks.votes.worker] = "truth"
-    true, given = _most_confused(record.counts)
+    true, given = _most_confused(totals.counts)
     # A nullable array, so that a gap does not turn integer classes into floats.
     classes = pd.array(answers.classes)
     columns = {
-        "n_answers": record.n_answers,
+        "n_answers": totals.n_answers,
         "estimated_accuracy": accuracy,
         "accuracy_low": low,
         "accuracy_high": high,
-        "spam_score": _spam_score(record),
+        "spam_score": _spam_score(totals),
         "confused_class": classes.take(true, allow_fill=True),
         "confused_with": classes.take(given, allow_fill=True),
     }
     if findings:
-        on_gold = divide(record.n_right_on_gold, record.n_on_gold, np.nan)
+        on_gold = divide(totals.n_right_on_gold, totals.n_on_gold, np.nan)
         columns |= {"group": findings.groups, "gold_accuracy": on_gold}
     columns["measured_against"] = against
     return pd.DataFrame(columns, answers.workers.to_flat_index().rename("worker"))
@@ -109,17 +112,17 @@ def jeffreys(share: Any, n: Any) -> tuple[Any, Any, Any]:
     return share, np.minimum(low, share), np.maximum(high, share)
 
 
-def _accuracy(record: Record, checks: Checks | None) -> tuple[np.ndarray, ...]:
+def _accuracy(totals: WorkerTotals, checks: Checks | None) -> tuple[np.ndarray, ...]:
     """Give each worker's chance of a right answer, and its interval."""
-    n_scored = record.n_given.sum(axis=1) + _PRIOR_ANSWERS
-    crowd = crowd_accuracy(record.n_right.sum(), record.n_given.sum())
-    accuracy = (record.n_right + _PRIOR_ANSWERS * crowd) / n_scored
+    n_scored = totals.n_given.sum(axis=1) + _PRIOR_ANSWERS
+    crowd = crowd_accuracy(totals.n_right.sum(), totals.n_given.sum())
+    accuracy = (totals.n_right + _PRIOR_ANSWERS * crowd) / n_scored
     # An answer that may be right or wrong tells less than one that is known to be.
-    n_lost = record.variance / (accuracy * (1 - accuracy))
+    n_lost = totals.variance / (accuracy * (1 - accuracy))
     n_effective = np.maximum(n_scored - n_lost, _PRIOR_ANSWERS)
     if checks is not None:
         shift, variance = _worker_effects(checks)
-        unknown = 1 - divide(record.n_known, record.n_answers)
+        unknown = 1 - divide(totals.n_known, totals.n_answers)
         accuracy = np.clip(accuracy + unknown * shift, 0.001, 0.999)
         variance *= unknown**2
         n_effective = 1 / (1 / n_effective + variance / (accuracy * (1 - accuracy)))
@@ -144,20 +147,20 @@ def _worker_effects(checks: Checks) -> tuple[np.ndarray, np.ndarray]:
     return weight * mean, np.maximum(spread * (1 - weight), noise / votes.n_tasks)
 
 
-def _spam_score(record: Record) -> np.ndarray:
+def _spam_score(totals: WorkerTotals) -> np.ndarray:
     """Give one minus the size of each worker's Cohen's kappa with the posteriors.
 
     Chance is what the worker would get right by giving the same labels blindly, so
     a worker who always clicks the common class scores as badly as a random one.
     """
-    n_given, n_true = record.n_given, record.counts.by_worker
+    n_given, n_true = totals.n_given, totals.counts.by_worker
     if n_given.shape[1] == 1:  # a question on which nobody varied
         return np.full(len(n_given), np.nan)
     by_chance = divide(np.einsum("wk,wk->w", n_given, n_true), n_true.sum(axis=1))
-    gain = record.counts.right_by_worker.sum(axis=1) - by_chance
-    room = n_true.sum(axis=1) - by_chance
-    crowd = gain.sum() / max(room.sum(), 1)
-    kappa = (gain + _PRIOR_ANSWERS * crowd) / (room + _PRIOR_ANSWERS)
+    gain = totals.counts.right_by_worker.sum(axis=1) - by_chance
+    most_gain = n_true.sum(axis=1) - by_chance
+    crowd = gain.sum() / max(most_gain.sum(), 1)
+    kappa = (gain + _PRIOR_ANSWERS * crowd) / (most_gain + _PRIOR_ANSWERS)
     return np.clip(1 - np.abs(kappa), 0, 1)
 
 

@@ -1,1 +1,1 @@
-"""The formats of pickles."""
+"""The formats of pickles and of the command's model, old and new."""

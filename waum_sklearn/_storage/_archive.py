@@ -14,6 +14,9 @@ import numpy as np
 from .._version import __version__
 from ._format import FORMAT_VERSION, Stored, check_format
 
+MODEL = "waum-model.npz"  # what `waum run` writes
+MODEL_FILES = (MODEL, "waum-model.pkl")  # what `read_archive` reads, the newest first
+
 
 def write_archive(path: Path, part: Any) -> None:
     """Write an instance of a `stored_as` class, with all that it holds."""
@@ -33,6 +36,10 @@ def write_archive(path: Path, part: Any) -> None:
 
 def read_archive(path: Path) -> Any:
     """Read what `write_archive` wrote. The classes of its parts must be imported."""
+    if path.suffix == ".pkl":
+        from ._format_2_model import read_pickled_model
+
+        return read_pickled_model(path)
     with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
         text, *arrays = (archive[f"arr_{n}"] for n in range(len(archive)))
     tree = json.loads(text.tobytes())

@@ -41,7 +41,7 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
 
 
 def to_project(page: dict[str, Any]) -> dict[str, Any]:
-    """Give the fields of a project from the data of a review page, which knew none.
+    """Give a `Project`'s fields from the data of a review page, which had no project.
 
     `review-format-2.js` converts the decisions that such a page stored in the browser.
     """

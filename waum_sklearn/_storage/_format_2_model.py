@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.feature_extraction.text import CountVectorizer
 
 from .._command._model import Labeller, Model
+from .._data._questions import UNNAMED
 
 _ADMITTED = {
     ("builtins", "range"),
@@ -63,4 +64,5 @@ def read_pickled_model(path: Path) -> Model:
             dtype=np.float32,
         )
     labeller = Labeller.of(old["estimator"], distances=None)
-    return Model([labeller], recipe, old["task_column"], old["excluded_workers"])
+    column, excluded = old["task_column"], old["excluded_workers"]
+    return Model([labeller], recipe, column, excluded, [UNNAMED])

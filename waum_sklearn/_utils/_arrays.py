@@ -36,10 +36,10 @@ def softmax_in_place(joint: np.ndarray, offset: np.ndarray | float = 0.0) -> np.
     return joint
 
 
-def keep_among(probas: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
-    """Lower other classes, in place, to just under each task's best allowed one."""
-    each = np.arange(len(probas))
-    rows = ~is_allowed[each, probas.argmax(axis=1)] & is_allowed.any(axis=1)
+def restrict_argmax(probas: np.ndarray, is_allowed: np.ndarray) -> np.ndarray:
+    """Make an allowed class win each row, in place, by capping the others below it."""
+    is_top_allowed = is_allowed[np.arange(len(probas)), probas.argmax(axis=1)]
+    rows = ~is_top_allowed & is_allowed.any(axis=1)
     allowed = (probas[rows] + 1e-300) * is_allowed[rows]
     ceiling = 0.999 * allowed.max(axis=1, keepdims=True)
     lowered = np.maximum(allowed, np.minimum(probas[rows], ceiling))

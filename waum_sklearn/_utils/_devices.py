@@ -1,4 +1,4 @@
-"""Choose the device on which torch works, and seed it without a trace."""
+"""Choose the device on which torch works, and seed its generators for a while."""
 
 import random
 import re

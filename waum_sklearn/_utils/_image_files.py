@@ -55,7 +55,7 @@ def open_rgb(
 
 
 def _orientation(file: "PillowImage") -> int:
-    """Give the EXIF orientation. Viewers too show the pixels beside a broken one."""
+    """Give the EXIF orientation. As in viewers, a broken one is ignored."""
     try:
         return int(file.getexif().get(_ORIENTATION, 1))
     except (struct.error, OSError, SyntaxError, TypeError, ValueError):

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-# Text that starts with apostrophes gets one more, so that no two texts meet.
+# Text that starts with apostrophes gets one more, so that the guard can be undone.
 _FORMULA = re.compile(r"'*[=+@-]")
 _HARMLESS = re.compile(r"[-+][-+/]*|[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 
@@ -34,6 +34,5 @@ def unguarded(texts: Iterable[str], known: Iterable[str] = ()) -> list[str]:
 def guard(value: object) -> str:
     """Give one value as it is written in a cell."""
     text = str(value)
-    return (
-        f"'{text}" if _FORMULA.match(text) and not _HARMLESS.fullmatch(text) else text
-    )
+    is_formula = _FORMULA.match(text) and not _HARMLESS.fullmatch(text)
+    return f"'{text}" if is_formula else text

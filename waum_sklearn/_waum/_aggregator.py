@@ -26,7 +26,7 @@ from .._networks._copies import copied
 from .._networks._inputs import take_rows
 from .._reports._findings import Checks, Cut
 from .._reports._summary import FitSummary, ReportsMixin
-from .._reports._tasks import discounted
+from .._reports._tasks import discounted, label_precision
 from .._storage._format import public
 from .._utils._arrays import divide
 from .._utils._messages import warn
@@ -194,9 +194,8 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     _numbered: np.ndarray | None  # the classes that feature_model_ has as codes
     _checks: Checks | None
     _cross_fitted: CrossFitted | None
-    # Where the soft labels are not posteriors: a fitted `Consensus`, and its posterior.
-    _consensus: LabelModel | None
-    _beliefs: np.ndarray | None
+    _consensus: LabelModel | None  # gives a published method's labels their confidence
+    _beliefs: np.ndarray | None  # the posteriors, if `probas_` are not those
 
     __metadata_request__predict: ClassVar = {"answers": True}
     __metadata_request__predict_proba: ClassVar = {"answers": True}
@@ -334,7 +333,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self._cut_class = weighted_vote(votes, diagonals).argmax(axis=1)
         ranking = Ranking(votes, self._cut_class, self.waum_, self._tie_break)
         if not self._has_learned and alpha != 0:
-            cure = (
+            advice = (
                 "Use more telling features, or train for longer."
                 if self.module is None
                 else "Lower lr if the module is pretrained, or else train for longer."
@@ -342,7 +341,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             warn(
                 "The network learned nothing: it agrees with the answers no more than "
                 "a constant would, so the WAUM says nothing and no task is pruned. "
-                + cure
+                + advice
             )
             alpha = 0
         trial = try_alphas(setup, ranking) if alpha == "auto" else None
@@ -368,10 +367,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             self._consensus, self._beliefs = None, None
             [probas] = fit.probas.collect()
             targets = setup.label_method.targets(answers.votes, fit)
-            if fit.beliefs is None:
+            if fit.posteriors is None:
                 warn_of_overruled_classes(answers, probas)
             else:
-                [self._beliefs] = fit.beliefs.collect()
+                [self._beliefs] = fit.posteriors.collect()
         else:
             label = partial(published_labels, self.aggregation)
             probas = targets = label(self.dawid_skene_, answers)
@@ -598,7 +597,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         predicted = find_classes(self.classes_, classes)[proba.argmax(axis=1)]
         n_equal = votes.sum_by_task(votes.label == predicted[votes.task])
         shares = divide(n_equal, votes.n_answers)
-        shares = np.where(votes.is_gold, votes.gold == predicted, shares)
+        shares = np.where(votes.is_gold, votes.truth == predicted, shares)
         scored = votes.is_labelled
         return float(np.average(shares[scored], weights=weights[scored]))
 
@@ -625,15 +624,13 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     def __fit_summary__(self) -> FitSummary:
         answers, probas, checks = self._aligned.answers, self.probas_, self._checks
         fitted, trial = self._cross_fitted, self._alpha_trial
-        cut = Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, trial)
         is_answered, posterior, precision = answers.votes.n_answers > 0, probas, None
         if self._beliefs is not None:
+            of_answered = self._beliefs[is_answered]
             if checks:  # the network is no more right than the labels that it learned
-                learned = probas[is_answered]
-                n_right = (learned * self._beliefs[is_answered]).sum(axis=0)
-                precision = ((n_right + 1) / ((learned**2).sum(axis=0) + 1)).clip(max=1)
+                precision = label_precision(probas[is_answered], of_answered)
             posterior = answers.votes.fix_gold(discounted(probas, precision).copy())
-            posterior[is_answered] = self._beliefs[is_answered]
+            posterior[is_answered] = of_answered
         worker_posterior = None
         if not (fitted or checks):  # workers are then judged as in the paper's step 1
             worker_posterior = probas.copy()
@@ -643,7 +640,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
             probas,
             posterior,
             self.dawid_skene_.confusion_matrix,
-            cut,
+            Cut(self.waum_, self.pruned_, self.threshold_, self._cut_class, trial),
             fitted.model.findings() if fitted else None,
             checks,
             worker_posterior,

@@ -25,7 +25,7 @@ Predictor = CrowdNet | Classifier
 
 # The folds of each round. The last one decides, so its networks see more tasks.
 _N_FOLDS = (5, 5, 10)
-_N_STORED = 5
+_N_STORED = 5  # of the last round's models, to label later tasks
 
 
 @stored_as("cross_fitted")
@@ -74,14 +74,14 @@ def cross_fit(setup: Setup, kept: np.ndarray) -> tuple[Labelling, list[Predictor
     with Parallel(setup.params["n_jobs"]) as parallel:
         for n_folds in tqdm(_N_FOLDS, "Cross-fitting", unit="round", disable=is_silent):
             labels = method.targets(votes, fit)
-            parts = deal(votes, kept, labels.argmax(axis=1), n_folds, rng)
+            folds = stratified_folds(votes, kept, labels.argmax(axis=1), n_folds, rng)
             predict = partial(fit_and_predict, setup.fold, setup.X, labels, kept)
             results = parallel(
-                delayed(predict)(part, int(rng.integers(2**31)), setup.device)
-                for part in parts
+                delayed(predict)(fold, int(rng.integers(2**31)), setup.device)
+                for fold in folds
             )
-            for part, (_, held_out) in zip(parts, results, strict=True):
-                proba[part] = held_out
+            for fold, (_, predicted) in zip(folds, results, strict=True):
+                proba[fold] = predicted
             fit = method.fit(answers, Shards([proba]), correct=False)
             if fit.model.feature_weight == 0:
                 # More rounds could only feed on a pattern found by chance.
@@ -115,14 +115,14 @@ def warn_of_overruled_classes(answers: Answers, probas: np.ndarray) -> None:
         )
 
 
-def deal(
+def stratified_folds(
     votes: Votes,
     kept: np.ndarray,
     labels: np.ndarray,
     n_folds: int,
     rng: np.random.Generator,
 ) -> list[np.ndarray]:
-    """Deal out the tasks, so that each fold gets its share of each kept class."""
+    """Split the tasks, so that each fold gets its share of each kept class."""
     n_folds = min(n_folds, kept.sum())
     tasks = rng.permutation(np.flatnonzero(votes.is_labelled))
     tasks = tasks[np.lexsort((labels[tasks], ~kept[tasks]))]

@@ -38,7 +38,7 @@ def _lists_classes(classes: Any) -> bool:
     return infer_dtype(values) in kinds and not values.hasnans
 
 
-# Those of the networks are checked with their skorch settings.
+# The networks' parameters are checked in `_networks/_settings.py`.
 RULES = {
     "alpha": Rule(
         lambda v: SHARE.accepts(v) or one_of("auto").accepts(v),
@@ -174,21 +174,22 @@ class Setup:
             label_model = AnswerDistribution(label_model)
         self.label_method = label_model.__settings__(ShardedAnswers.of(self.answers))
 
-        first = later = checked_settings(params, X, final=False)
+        for_margins = for_labels = checked_settings(params, X, final=False)
         classifier, votes = params["feature_model"], self.answers.votes
         is_cross_fitted = params["aggregation"] in CROSS_FITTED
         learns_labels = params["train_final"] or params["alpha"] == "auto"
         if classifier is None and (learns_labels or is_cross_fitted):
-            later = checked_settings(params, X, final=True)
-            check_fresh_start(first, later)
+            for_labels = checked_settings(params, X, final=True)
+            check_fresh_start(for_margins, for_labels)
         if params["module"] is not None:
             scaling = None
         elif scaling is None or votes.is_labelled.sum() < len(aligned.task_of_row):
             scaling = Scaling.measure(X, np.flatnonzero(votes.is_labelled))
         self.X = X = upload(X, device)
 
-        network = Network(first, votes.n_classes, scaling, device, params["verbose"])
-        if first["lr"] == "auto":
+        verbose = params["verbose"]
+        network = Network(for_margins, votes.n_classes, scaling, device, verbose)
+        if for_margins["lr"] == "auto":
             network = network.with_rate(Stacked(X, votes, params["batch_by"]), seed)
         self.margins = network
         if classifier is not None:
@@ -198,12 +199,12 @@ class Setup:
             return
 
         stage = Stage.POSTERIOR if is_cross_fitted else Stage.VOTE
-        final = replace(network, settings=later, stage=stage)
-        if all(later[name] == first[name] for name in ("lr", "optimizer")):
+        final = replace(network, settings=for_labels, stage=stage)
+        if all(for_labels[name] == for_margins[name] for name in ("lr", "optimizer")):
             final = final.with_settings(lr=network.settings["lr"])
-        elif later["lr"] == "auto":
+        elif for_labels["lr"] == "auto":
             shares = SoftLabelled(X, np.flatnonzero(votes.n_answers), votes.shares())
             final = final.with_rate(shares, seed)
-        self.final, brief = final, final.one_of_many(brief=True)
+        self.final, brief = final, final.silenced(brief=True)
         self.trial = replace(brief, stage=Stage.VOTE)
         self.fold = replace(brief, stage=Stage.FOLD)

@@ -14,7 +14,7 @@ from .._label_models._vote import weighted_vote
 from .._reports._findings import CLEAR_GAIN, AlphaTrial
 from .._utils._arrays import softmax_in_place
 from .._utils._messages import cure, some, warn
-from ._cross_fit import deal, fit_and_predict
+from ._cross_fit import fit_and_predict, stratified_folds
 from ._parameters import Setup
 from ._scores import score_tasks
 
@@ -22,7 +22,7 @@ _FEWEST_LOST = 3  # a class may lose fewer tasks by chance
 _ALPHAS = (0.0, 0.05, 0.1, 0.25)
 _N_FOLDS = 3
 _FEWEST_TASKS = 30
-_LOG_SPREAD = 4.0
+_LOG_SPREAD = 4.0  # the standard deviation that held-out logits are scaled to
 
 
 class Ranking:
@@ -91,9 +91,8 @@ class Ranking:
                 "Pruning took far more than their share of the tasks of the classes "
                 f"{some(classes[hit])}: {n_lost[hit].sum():,} of their "
                 f"{self.class_sizes[hit].sum():,}. "
-                + cure(
-                    "Set {} to spare them, or prune less with {alpha}.", prune_by="auto"
-                )
+                + cure("Set {} to spare them, ", prune_by="auto")
+                + cure("or prune less with {alpha}.")
             )
 
 
@@ -119,18 +118,18 @@ def try_alphas(setup: Setup, ranking: Ranking) -> AlphaTrial:
         )
         return AlphaTrial(alphas, *np.full((2, 1), np.nan))
     rng = np.random.default_rng(setup.seed)
-    parts = deal(votes, is_answered, votes.majority(), _N_FOLDS, rng)
+    folds = stratified_folds(votes, is_answered, votes.majority(), _N_FOLDS, rng)
     results = Parallel(params["n_jobs"], return_as="generator")(
-        delayed(_held_out_scores)(setup, part, alphas, setup.seed + k)
-        for k, part in enumerate(parts, start=1)
+        delayed(_held_out_scores)(setup, fold, alphas, setup.seed + k)
+        for k, fold in enumerate(folds, start=1)
     )
     is_silent = not params["verbose"]
-    bar = tqdm(results, "Choosing alpha", len(parts), unit="fold", disable=is_silent)
+    bar = tqdm(results, "Choosing alpha", len(folds), unit="fold", disable=is_silent)
     scores = np.hstack(list(bar))
     trial = AlphaTrial(alphas, scores.mean(axis=1), _standard_error(scores, 0))
     # A few true labels are far weaker evidence than all the answers, so they decide
     # only where they show that the answers mislead.
-    known = scores[:, votes.is_gold[np.concatenate(parts)]]
+    known = scores[:, votes.is_gold[np.concatenate(folds)]]
     if known.shape[1] >= _FEWEST_TASKS:
         chosen = alphas.tolist().index(trial.best())
         gain = (known - known[chosen]).mean(axis=1)
@@ -141,7 +140,7 @@ def try_alphas(setup: Setup, ranking: Ranking) -> AlphaTrial:
 
 
 def _standard_error(scores: np.ndarray, baseline: int) -> np.ndarray:
-    """Give that of each row's mean difference from the row `baseline`."""
+    """Give the standard error of each row's mean difference from row `baseline`."""
     return (scores - scores[baseline]).std(axis=1, ddof=1) / np.sqrt(scores.shape[1])
 
 
@@ -153,7 +152,7 @@ def _held_out_scores(
     shares = targets.fix_gold(targets.shares())
     # Margins from all the tasks would know which cut suits the held-out answers.
     known = _without(setup.answers, held_out)
-    scores = score_tasks(setup, setup.margins.one_of_many(brief=True), known, seed)
+    scores = score_tasks(setup, setup.margins.silenced(brief=True), known, seed)
     labels = weighted_vote(known.votes, scores.dawid_skene.__diagonals__())
     ranking = Ranking(known.votes, labels.argmax(axis=1), scores.waum, scores.tie_break)
     agreement = []
@@ -169,13 +168,9 @@ def _held_out_scores(
 
 def _without(answers: Answers, tasks: np.ndarray) -> Answers:
     """Forget the answers and the gold of some tasks, which keep their rows."""
-    votes = answers.votes
-    is_hidden = np.zeros(votes.n_tasks, dtype=bool)
-    is_hidden[tasks] = True
-    shown = ~is_hidden[votes.task]
+    votes = answers.without_truth(tasks).votes
+    shown = ~np.isin(votes.task, tasks)
     votes = votes.take(shown, votes.task[shown], np.arange(votes.n_tasks))
-    if votes.gold is not None:
-        votes.gold[tasks] = -1
     return replace(answers, votes=votes, rows=pd.RangeIndex(len(votes)))
 
 

@@ -77,7 +77,7 @@ def _margins_by_worker(
     margin, top_k = setup.params["margin"], setup.params["top_k"]
     # The workers' margins are averaged, so they must span the same epochs.
     epochs = network.schedule(len(Stacked(X, votes, batch_by)))["max_epochs"]
-    each = network.one_of_many(brief=False).with_settings(max_epochs=epochs)
+    each = network.silenced(brief=False).with_settings(max_epochs=epochs)
 
     def dataset(answers: np.ndarray) -> Stacked:
         tasks, place = np.unique(votes.task[answers], return_inverse=True)
@@ -161,6 +161,6 @@ def _checked(weights: ArrayLike, proba: np.ndarray) -> np.ndarray:
 
 
 def _weighted_aum(votes: Votes, aum: np.ndarray, trust: np.ndarray) -> np.ndarray:
-    """Average the AUM by task; plainly with no trust, NaN with no answer."""
+    """Average the AUM by task: unweighted if all trust is 0, NaN with no answer."""
     plain = divide(votes.sum_by_task(aum), votes.n_answers, np.nan)
     return divide(votes.sum_by_task(trust * aum), votes.sum_by_task(trust), plain)

@@ -16,7 +16,7 @@ from .._data._alignment import Aligned, align
 from .._data._answers import Answers, find_classes, sorted_classes
 from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, require_finite
-from .._data._missing import report_missing_marks
+from .._data._spelling import report_missing_marks
 from .._data._table import in_memory
 from .._networks._inputs import DatasetRows, from_tensor, is_dataset
 from .._utils._messages import some, warn

@@ -99,11 +99,10 @@ def _read_music(folder: Path) -> dict[str, Any]:
     # The source has the workers' real ids, which should not spread through reports.
     answers["worker"] = [f"w{number}" for number in pd.factorize(answers["worker"])[0]]
     X, X_test = (
-        pd.read_csv(folder / f"music_genre_{part}.csv", index_col="id").rename_axis(
-            "task"
-        )
+        pd.read_csv(folder / f"music_genre_{part}.csv", index_col="id")
         for part in ("gold", "test")
     )
+    X.index.name = X_test.index.name = "task"
     truth, y_test = X.pop("class").rename("truth"), X_test.pop("class").rename("truth")
     return {
         "answers": answers,
@@ -123,8 +122,7 @@ def _read_summeval(folder: Path) -> dict[str, Any]:
         ]
         return pd.DataFrame(rows, columns=["task", "question", "worker", "label"])
 
-    answers, votes = (
-        read(folder / f"{by}_annotations.json") for by in ("llm", "human")
-    )
+    answers = read(folder / "llm_annotations.json")
+    votes = read(folder / "human_annotations.json")
     truth = votes.groupby(["task", "question"])["label"].median().astype(int)
     return {"answers": answers, "truth": truth.rename("truth"), "truth_votes": votes}

@@ -1,7 +1,7 @@
 """How good the labels are: the workers' agreement, and what an audit shows."""
 
 from ._agreement import krippendorff_alpha
-from ._audited import class_shares, compare_models, label_accuracy
+from ._audit import class_shares, compare_models, label_accuracy
 from ._intervals import Estimate
 
 __all__ = [

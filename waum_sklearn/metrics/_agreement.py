@@ -8,8 +8,8 @@ from scipy import sparse, stats
 
 from .._data._answers import Answers, find_classes
 from .._data._crowd_labels import CrowdLabels, by_question
-from .._data._missing import report_missing_marks
 from .._data._questions import UNNAMED, each_question, split_table
+from .._data._spelling import report_missing_marks
 from .._data._table import (
     ANONYMOUS,
     checked_labels,
@@ -140,7 +140,7 @@ def agreement(
     if values is not None:
         values, merged = np.unique(values, return_inverse=True)
         label = merged[label]
-    shares, of_task = _worker_shares(votes.task, votes.worker, label, workers)
+    shares, of_task = _worker_shares(votes, label, workers)
     tally = of_task @ shares
     given = np.flatnonzero(tally.sum(axis=0))
     tally, shares = tally[:, given], shares[:, given]
@@ -154,6 +154,7 @@ def agreement(
         raise UndefinedAgreementError(
             f"The workers' agreement is undefined, because {reason}."
         )
+
     if level == "ordinal":
         values = totals.cumsum() - totals / 2
     elif values is not None:
@@ -164,6 +165,7 @@ def agreement(
     else:
         values = values - values @ totals / n
         from_class, farthest = n * values**2 + totals @ values**2, np.ptp(values) ** 2
+
     # Per task, the summed distances from its answers to each other, and to all. Those
     # between one worker's repeated answers do not count.
     own = of_task @ _distances_within(shares, values)
@@ -179,6 +181,7 @@ def agreement(
     expected[expected < 1e-9 * to_all.sum()] = 0
     without = divide((n - sizes - 1) * (observed.sum() - observed), expected, 1.0)
     variance = (len(sizes) - 1) * without.var()
+
     # The variance is taken as proportional to the ratio, like a count's. One added
     # answer that disagrees most keeps it positive when all the answers agree.
     dissent = 2 * (n - 1) * farthest / to_all.sum()
@@ -186,6 +189,7 @@ def agreement(
     t_squared = stats.t.isf((1 - confidence) / 2, len(sizes) - 1) ** 2
     shift = t_squared * slope / 2
     margin = np.sqrt(shift * (2 * ratio + shift))
+
     # A sample may also lack the few tasks on which all agree on a rare class. As in
     # Wilson's interval, the upper end allows for t squared of them.
     unseen = t_squared * sizes.mean()
@@ -196,16 +200,14 @@ def agreement(
 
 
 def _worker_shares(
-    task: np.ndarray, worker: np.ndarray, label: np.ndarray, workers: pd.Index
+    votes: Votes, label: np.ndarray, workers: pd.Index
 ) -> tuple[sparse.csr_array, sparse.csr_array]:
     """Give a row of class shares per task and worker, and the rows of each task.
 
     Only the tasks with several workers are listed.
     """
-    pair = task.astype(np.int64) * len(workers) + worker
-    anonymous = np.flatnonzero(workers.isin([ANONYMOUS])[worker])
-    pair[anonymous] = -1 - anonymous
-    row = pd.factorize(pair)[0]
+    task = votes.task
+    row = votes.sources(workers.isin([ANONYMOUS]), np.arange(len(workers)))
     weight = 1 / np.bincount(row)[row]
     shares = sparse.csr_array((weight, (row, label)))
     of_task = sparse.csr_array((np.ones(len(row), bool), (task, row))).astype(float)

@@ -1,6 +1,6 @@
-"""Match true labels to the tasks of a fit, check them, and estimate from them."""
+"""What an audit shows about a fit's labels, its classes and other models."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -9,17 +9,129 @@ import pandas as pd
 from scipy.stats import hypergeom
 
 from .._data._answers import type_hint
-from .._data._gold import encode, labels_by_task, new_classes
-from .._reports._summary import FitSummary
+from .._data._gold import class_codes, labels_by_task, new_classes
+from .._data._questions import UNNAMED, each_question
+from .._reports._summary import FitSummary, ReportsMixin, summarize_questions
 from .._utils._arrays import divide
 from .._utils._messages import some, warn
-from ._intervals import Estimate, estimate_counts
+from ._intervals import CONFIDENCE, Estimate, estimate_counts, join_questions
 
 # A random audit is called suspect less often than this.
 _FALSE_ALARMS = 1e-6
 _UNLIKELY = 0.01  # that a random audit holds no task of one kind
 # Labels match the fit's by chance alone if Cohen's kappa is lower, on this many tasks.
 _CHANCE_KAPPA, _TASKS_TO_TELL = 0.2, 20
+
+
+def label_accuracy(
+    fitted: ReportsMixin, audit: pd.Series | None = None, *, confidence: float = 0.9
+) -> Estimate | pd.DataFrame:
+    """Estimate the share of a fit's labels that are right.
+
+    Parameters
+    ----------
+    fitted : WAUMAggregator or label model
+        A fitted estimator. True labels that it received count as right.
+    audit : Series, default=None
+        The true labels, indexed by task, of a random sample of the tasks that the
+        fit did not receive as gold. None takes the `audit` of the fit's `CrowdLabels`,
+        and speaks for the answered tasks.
+    confidence : float, default=0.9
+        The share of random audits whose interval should hold the truth.
+
+    Returns
+    -------
+    Estimate or DataFrame
+        The accuracy of `labels_`, with its interval. A `MultiOutputAggregator` takes
+        an audit by (task, question), and gives a row for each audited question, with
+        the columns `value`, `low` and `high`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from waum_sklearn import Consensus
+    >>> from waum_sklearn.datasets import make_crowd
+    >>> truth = pd.Series(["cat", "dog"] * 500)
+    >>> fitted = Consensus().fit(make_crowd(truth, random_state=0))
+    >>> value, low, high = label_accuracy(fitted, truth.sample(100, random_state=0))
+    >>> bool(low < (fitted.labels_ == truth).mean() < high)
+    True
+    """
+    return _measure(fitted, audit, confidence, lambda known, _: known.label_accuracy())
+
+
+def class_shares(
+    fitted: ReportsMixin, audit: pd.Series | None = None, *, confidence: float = 0.9
+) -> pd.DataFrame:
+    """Estimate the share of a fit's tasks that truly belong to each class.
+
+    Parameters
+    ----------
+    fitted : WAUMAggregator or label model
+        A fitted estimator. The better its soft labels, the narrower the intervals.
+    audit : Series, default=None
+        The true labels, indexed by task, of a random sample of the tasks that the
+        fit did not receive as gold. None takes the `audit` of the fit's `CrowdLabels`,
+        and speaks for the answered tasks.
+    confidence : float, default=0.9
+        The share of random audits whose interval should hold a class's true share.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by class, with the columns `value`, `low` and `high`. The values
+        add up to 1. Classes that only the audit has come after `classes_`. For a
+        `MultiOutputAggregator`, the index is (question, class).
+    """
+    return _measure(fitted, audit, confidence, lambda known, _: known.class_shares())
+
+
+def compare_models(
+    fitted: ReportsMixin,
+    predictions: Mapping[Hashable, pd.Series],
+    audit: pd.Series,
+    *,
+    confidence: float = 0.9,
+) -> pd.DataFrame:
+    """Estimate the true accuracy of classifiers on a fit's tasks, and compare them.
+
+    Scoring against the fit's labels favours a model that shares their errors. Here
+    the labels only narrow the intervals, and the audit corrects their bias.
+
+    Parameters
+    ----------
+    fitted : WAUMAggregator or label model
+        A fitted estimator.
+    predictions : dict of Series
+        Under each model's name, its labels for all the fit's tasks, indexed by
+        task. Further tasks do not count. No model may have learned from the
+        audit.
+    audit : Series
+        The true labels, indexed by task, of a random sample of the tasks that the
+        fit did not receive as gold.
+    confidence : float, default=0.9
+        The share of random audits whose interval should hold the truth.
+
+    Returns
+    -------
+    DataFrame
+        Indexed by model. `value`, `low` and `high` give its accuracy, and
+        `difference`, `difference_low` and `difference_high` how far that exceeds
+        the first model's. The difference is paired, so its interval is narrow for
+        models that mostly agree. A `MultiOutputAggregator` takes each model's labels
+        as a DataFrame of tasks x questions, and the index is (question, model).
+    """
+    if not isinstance(predictions, Mapping | pd.DataFrame) or len(predictions) == 0:
+        raise ValueError(
+            "predictions must be a dict with at least one model, such as "
+            "{'forest': pd.Series(forest.predict(X), index=X.index)}."
+        )
+    names = pd.Index(list(predictions), name="model", tupleize_cols=False)
+
+    def compare(known: Audit, question: Any) -> pd.DataFrame:
+        return known.compare(_encode(predictions, known, question)).set_axis(names)
+
+    return _measure(fitted, audit, confidence, compare)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +157,12 @@ class Audit:
     @classmethod
     def _own(cls, summary: FitSummary) -> Self:
         votes, checks = summary.answers.votes, summary.checks
-        if votes.gold is None or not votes.is_audited.any():
+        if not votes.is_audited.any():
             raise ValueError(
                 "The fit received no audit. Give the true labels of a random sample "
                 "here, or fit on CrowdLabels(answers, tasks, audit=labels)."
             )
-        label, probas = summary.label, summary.posterior.copy()
+        label, posterior = summary.label, summary.posterior.copy()
         # The labels of unanswered tasks come from a network that saw the audit.
         is_covered = votes.n_answers > 0
         # With a single class, the audit has changed no label.
@@ -58,14 +170,14 @@ class Audit:
         if checks is not None:
             rows = checks.votes.is_audited
             tasks = checks.tasks[rows]
-            label[tasks], probas[tasks] = checks.label[rows], checks.beliefs[rows]
+            label[tasks], posterior[tasks] = checks.label[rows], checks.beliefs[rows]
             is_sampled[tasks] = True
-        classes = summary.answers.classes
-        return cls(summary, label, probas, classes, votes.gold, is_sampled, is_covered)
+        classes, truth = summary.answers.classes, votes.truth
+        return cls(summary, label, posterior, classes, truth, is_sampled, is_covered)
 
     @classmethod
     def _separate(cls, summary: FitSummary, audit: Any) -> Self:
-        answers, label, probas = summary.answers, summary.label, summary.posterior
+        answers, label, posterior = summary.answers, summary.label, summary.posterior
         tasks, votes = answers.tasks.to_flat_index(), answers.votes
         if (labels := labels_by_task(audit, "the audit")).empty:
             raise ValueError("There is no task in the audit. Give at least one label.")
@@ -83,11 +195,11 @@ class Audit:
                 "random sample, fit on CrowdLabels(..., audit=labels), and give no "
                 "audit here."
             )
-        truth = np.full(len(tasks), -1) if votes.gold is None else votes.gold.copy()
-        truth[position], classes = with_classes(labels, answers.classes, "the audit")
+        truth = votes.truth.copy()
+        truth[position], classes = _extend_classes(labels, answers.classes, "the audit")
         if not labels.index.equals(tasks):
             own = label[position]
-            warn_of_row_numbers(labels.index, truth[position], own, "the audit")
+            _warn_of_row_numbers(labels.index, truth[position], own, "the audit")
         is_sampled = (truth >= 0) & ~votes.is_gold
         # An audit speaks only for the tasks that it could have drawn.
         is_covered = np.ones(len(tasks), dtype=bool)
@@ -95,7 +207,7 @@ class Audit:
             share = np.mean(kind[~votes.is_gold])
             if not kind[position].any() and (1 - share) ** len(position) < _UNLIKELY:
                 is_covered = ~kind
-        return cls(summary, label, probas, classes, truth, is_sampled, is_covered)
+        return cls(summary, label, posterior, classes, truth, is_sampled, is_covered)
 
     @property
     def is_unknown(self) -> np.ndarray:
@@ -122,14 +234,15 @@ class Audit:
         """Name what the sample has far more or less of than a random one would."""
         if not self.is_sampled.any():
             return None
-        urn = self.is_sampled | self.is_unknown
+        population = self.is_sampled | self.is_unknown
         votes, probas = self.summary.answers.votes, self.summary.posterior
         if (votes.is_audited & self.is_sampled).any():  # their posterior is the truth
             probas = votes.shares()
-        confidence, label = probas.max(axis=1)[urn], probas.argmax(axis=1)[urn]
+        confidence = probas.max(axis=1)[population]
+        label = probas.argmax(axis=1)[population]
         cuts = np.quantile(confidence, [0.1, 0.3, 0.5, 0.7, 0.9])[:, None]
         is_below = np.vstack([confidence < cuts, confidence <= cuts])
-        by_label, drawn = np.bincount(label), self.is_sampled[urn]
+        by_label, drawn = np.bincount(label), self.is_sampled[population]
         groups = {
             "confidence": (is_below.sum(axis=1), is_below[:, drawn].sum(axis=1)),
             "labels": (by_label, np.bincount(label[drawn], minlength=len(by_label))),
@@ -145,8 +258,8 @@ class Audit:
     def label_accuracy(self) -> Estimate:
         """Estimate the share of the fit's labels that are right."""
         # The fit gave its audited tasks their true labels, which `label` lacks.
-        mended = np.mean((self.summary.label != self.label)[self.is_covered])
-        estimate = np.add(self._accuracy(self.label), mended)
+        corrected = np.mean((self.summary.label != self.label)[self.is_covered])
+        estimate = np.add(self._accuracy(self.label), corrected)
         return Estimate(*estimate.clip(max=1).tolist())
 
     def class_shares(self) -> pd.DataFrame:
@@ -172,7 +285,7 @@ class Audit:
         """Estimate the accuracy of each of `labels`, and its gain over the first."""
         table = pd.DataFrame([self._accuracy(label) for label in labels])
         _, low, high = np.transpose([self._gain(label, labels[0]) for label in labels])
-        # What a reader gets by subtracting, unless the pairs rule that out.
+        # The plain difference of the accuracies, kept inside the paired interval.
         gain = np.clip(table["value"] - table["value"][0], low, high)
         return table.assign(difference=gain, difference_low=low, difference_high=high)
 
@@ -183,9 +296,9 @@ class Audit:
     def _gain(self, label: np.ndarray, baseline: np.ndarray) -> Estimate:
         """Estimate by how much `label` is more accurate than `baseline`."""
         gain = (label == self.truth).astype(int) - (baseline == self.truth)
-        guess = self._chance(label) - self._chance(baseline)
+        predicted = self._chance(label) - self._chance(baseline)
         # Where two models agree, neither gains, whatever the truth.
-        return self._mean(gain, guess, label != baseline, lowest=-1)
+        return self._mean(gain, predicted, label != baseline, lowest=-1)
 
     def _chance(self, label: np.ndarray) -> np.ndarray:
         """Give the probability that the fit puts on each task's `label`."""
@@ -194,14 +307,14 @@ class Audit:
         return np.where(in_fit, chance, 0).astype(float)
 
     def _mean(
-        self, outcome: np.ndarray, guess: np.ndarray, matters: Any, lowest: int
+        self, outcome: np.ndarray, predicted: np.ndarray, matters: Any, lowest: int
     ) -> Estimate:
         """Estimate the mean of an outcome, which is 0 except where a task `matters`."""
         sample, rest = self.is_sampled & matters, self.is_unknown & matters
         of_rest = estimate_counts(
             outcome[sample, None],
-            guess[sample, None],
-            guess[rest, None].sum(axis=0),
+            predicted[sample, None],
+            predicted[rest, None].sum(axis=0),
             int(rest.sum()),
             self.confidence,
             lowest,
@@ -210,7 +323,54 @@ class Audit:
         return Estimate(*(total / self.is_covered.sum()).tolist())
 
 
-def warn_of_row_numbers(
+def _measure(
+    fitted: Any, audit: Any, confidence: float, estimate: Callable[[Audit, Any], Any]
+) -> Any:
+    """Estimate for each question that `audit` covers, or else the fit's own audit."""
+    CONFIDENCE.check(confidence=confidence)
+    summaries, audits = summarize_questions(fitted, audit)
+    if audit is None:
+        audited = [q for q in summaries if summaries[q].answers.votes.is_audited.any()]
+    else:
+        audited = [question for question in summaries if question in audits]
+
+    def measure(question: Any) -> Any:
+        known = Audit.of(summaries[question], audits.get(question, audit), confidence)
+        for text in known.warnings():
+            warn(text)
+        return estimate(known, question)
+
+    # With no audit at all, the first question raises the error.
+    return join_questions(each_question(measure, audited or summaries))
+
+
+def _encode(predictions: Any, known: Audit, question: Any) -> list[np.ndarray]:
+    """Give each model's labels as positions of classes, in the order of the tasks."""
+    tasks = known.summary.answers.tasks.to_flat_index()
+    classes, encoded = known.classes, []
+    for name, predicted in predictions.items():
+        source = f"the predictions of {name!r}"
+        if question != UNNAMED:
+            if not isinstance(predicted, pd.DataFrame) or question not in predicted:
+                raise ValueError(f"Give {source} as a DataFrame of tasks x questions.")
+            predicted = predicted[question]
+        labels = labels_by_task(predicted, source, tasks)
+        position = labels.index.get_indexer(tasks)
+        if (absent := tasks[position < 0]).size:
+            raise ValueError(
+                f"The tasks {some(absent)} are missing from {source}. Give a label "
+                "for every task of the fit, not only for the audited ones."
+                + type_hint(labels.index, tasks)
+            )
+        label, classes = _extend_classes(labels.iloc[position], classes, source)
+        if not labels.index.equals(tasks):
+            ids = pd.Index(list(predicted.keys()), tupleize_cols=False)
+            _warn_of_row_numbers(ids, label, known.summary.label, source)
+        encoded.append(label)
+    return encoded
+
+
+def _warn_of_row_numbers(
     ids: pd.Index, label: np.ndarray, own: np.ndarray, source: str
 ) -> None:
     """Notice a Series that has lost its ids, where integer ids would hide that."""
@@ -225,10 +385,10 @@ def warn_of_row_numbers(
         )
 
 
-def with_classes(
+def _extend_classes(
     labels: pd.Series, classes: np.ndarray, source: str
 ) -> tuple[np.ndarray, np.ndarray]:
     """Give each label's position in `classes`, to which the new ones are appended."""
     if len(new := new_classes(labels, classes, source)):
         classes = np.append(classes, new)
-    return encode(labels, classes), classes
+    return class_codes(labels, classes), classes

@@ -33,25 +33,25 @@ def join_questions(results: dict[Any, Any]) -> Any:
 
 def estimate_counts(
     outcomes: np.ndarray,
-    guesses: np.ndarray,
-    guessed_rest: np.ndarray,
+    predictions: np.ndarray,
+    predicted_rest: np.ndarray,
     n_rest: int,
     confidence: float,
     lowest: int = 0,
 ) -> np.ndarray:
     """Estimate the sum of each outcome over the `n_rest` tasks outside a sample.
 
-    `outcomes` are integers from `lowest` to 1, sample x quantities, and `guesses`
-    are what a model expected of them. `guessed_rest` sums its guesses on the rest.
+    `outcomes` are integers from `lowest` to 1, sample x quantities. `predictions` are
+    a model's expectations of them, and `predicted_rest` their sums over the rest.
     The rows of the result are the values, and the low and high ends.
     """
     n, bounds = len(outcomes), (lowest * n_rest, n_rest)
     if n == 0 or n_rest == 0:
-        return np.array(np.broadcast_arrays(np.clip(guessed_rest, *bounds), *bounds))
-    weight = _weight(outcomes, guesses)
-    errors = outcomes - weight * guesses
+        return np.array(np.broadcast_arrays(np.clip(predicted_rest, *bounds), *bounds))
+    weight = _weight(outcomes, predictions)
+    errors = outcomes - weight * predictions
     bias = errors.mean(axis=0)
-    value = weight * guessed_rest + n_rest * bias
+    value = weight * predicted_rest + n_rest * bias
 
     # A sample may hold no large error by luck. So each end allows for z**2 unseen
     # errors of the largest size on its side, much as Wilson's interval does.
@@ -68,12 +68,12 @@ def estimate_counts(
     return np.clip([value, low, high], *bounds)
 
 
-def _weight(outcomes: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-    """Give the weight of the guesses that leaves the least variance: 0 if useless.
+def _weight(outcomes: np.ndarray, predictions: np.ndarray) -> np.ndarray:
+    """Give the predictions' weight that leaves the least variance: 0 if useless.
 
     This is the slope of PPI++ (Angelopoulos, Duchi and Zrnic, 2023). It starts from
-    one right guess, so that it is 1 where the sample's guesses do not vary.
+    one right prediction, so that it is 1 where those of the sample do not vary.
     """
-    centred = guesses - guesses.mean(axis=0)
+    centred = predictions - predictions.mean(axis=0)
     covariation = (centred * outcomes).sum(axis=0) + 0.5
     return np.clip(covariation / ((centred**2).sum(axis=0) + 0.5), 0, 1)

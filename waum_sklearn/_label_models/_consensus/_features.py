@@ -34,7 +34,7 @@ class FeaturePrior:
     """Turns a model's probabilities into evidence about each task."""
 
     mean_proba: np.ndarray  # over the tasks of the fit
-    weight: float
+    weight: float  # the exponent on the probabilities
     may_overrule: bool  # whether the model may bring a class that no answer gives
 
     def log_lift(self, proba: np.ndarray) -> np.ndarray:
@@ -125,7 +125,7 @@ def _systematic_errors(
 
 
 def _has_seen_the_vote(null: PooledFit, tally: np.ndarray, proba: np.ndarray) -> bool:
-    """Notice a model that calls disputed votes better than the truth itself would."""
+    """Notice a leak: `proba` names the winner of split votes more than truth would."""
     most = tally.max(axis=1, keepdims=True)
     disputed = np.flatnonzero(most[:, 0] < 0.99 * tally.sum(axis=1))
     loses = (tally < most)[disputed]

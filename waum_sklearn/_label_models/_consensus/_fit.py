@@ -14,7 +14,7 @@ from .._em import run_em
 from ._features import PooledFit, weigh_features
 from ._groups import Roles, WeightedVotes
 from ._likelihoods import ASSUMED_SKILL, ConfusionMatrices, Ratings, by_worker
-from ._model import ConsensusModel, Vote, is_fine
+from ._model import ConsensusModel, Vote, is_fine_scale
 
 MAX_ITER, _TOL = 100, 2e-3
 # The vote keeps this share of each E step, so that EM cannot drift to another optimum.
@@ -22,7 +22,7 @@ _ANCHOR = 0.25
 # The vote's share of the result grows in a small panel, whose common bias cannot be
 # told from the truth.
 _VOTE_SHARE, _PANEL_SIZE, _MAX_VOTE_SHARE = 0.15, 3, 0.5
-_LEAST_CARE = 0.1  # a model of ratings that explains fewer of them is dropped
+_LEAST_CARE = 0.1  # with a lower share of careful ratings, their model is dropped
 _PSEUDO_TASKS = 20  # for a worker's mix of classes, and for the crowd's agreement
 # Above this kappa, raters mostly give the exact value, and their vote beats their mean:
 # on a coarse scale, and on a fine one.
@@ -42,23 +42,24 @@ class Agreement(NamedTuple):
     @classmethod
     def measure(cls, shards: Shards) -> "Agreement":
         """Measure shards of `WeightedVotes`."""
-        (n, total, squares), by_class = shards.total(WeightedVotes.agreement)
-        luck = 1 / len(by_class)
-        squared_skill = (total - n * luck) / (1 - luck)
+        n, total, squares, by_class = shards.total(WeightedVotes.agreement)
+        by_chance = 1 / len(by_class)
+        squared_skill = (total - n * by_chance) / (1 - by_chance)
         squared_skill += _PSEUDO_TASKS * ASSUMED_SKILL**2
         skill = math.sqrt(max(squared_skill / (n + _PSEUDO_TASKS), _LEAST_SKILL**2))
         if n < _FEWEST_TASKS:
-            return cls(int(n), skill, np.nan, np.nan)
-        room = max(1 - by_class @ by_class / by_class.sum() ** 2, 1e-9)
-        error = math.sqrt(max(squares / n - (total / n) ** 2, 0) / n) / room
-        return cls(int(n), skill, 1 - (1 - total / n) / room, error)
+            return cls(n, skill, np.nan, np.nan)
+        # Fleiss' kappa is 1 - the disagreement over that which chance would give.
+        expected = max(1 - by_class @ by_class / by_class.sum() ** 2, 1e-9)
+        error = math.sqrt(max(squares / n - (total / n) ** 2, 0) / n) / expected
+        return cls(n, skill, 1 - (1 - total / n) / expected, error)
 
 
 class ConsensusFit(NamedTuple):
     """The model, its posteriors, and what the user should know about them."""
 
     model: ConsensusModel
-    probas: Shards
+    posteriors: Shards
     n_iter: int
     warnings: tuple[str, ...]
 
@@ -68,10 +69,10 @@ def fit_consensus(
 ) -> ConsensusFit:
     """Fit shards of `WeightedVotes`, without their gold. Ratings have `levels`."""
     agreement = Agreement.measure(shards)
-    if levels is not None and agreement.kappa > _EXACT_KAPPA[is_fine(levels)]:
+    if levels is not None and agreement.kappa > _EXACT_KAPPA[is_fine_scale(levels)]:
         levels = None
     model, tasks = _initialize(shards, roles, levels, proba, agreement)
-    priors = tasks.map(_Tasks.prior, model, proba)
+    priors = tasks.map(_Shard.prior, model, proba)
 
     def m_step(counts: sparse.csr_array) -> ConsensusModel:
         nonlocal model
@@ -87,8 +88,8 @@ def fit_consensus(
     model = _calibrated(model, _LEAST_SKILL if is_chance else agreement.skill)
     n_answered = shards.total(lambda answers: np.count_nonzero(answers.n_effective))
     warnings = tuple(_warnings(agreement, n_answered, is_chance, converged))
-    probas = shards.map(model.posterior, np.arange(len(roles.group)), proba)
-    return ConsensusFit(model, probas, n_iter, warnings)
+    posteriors = shards.map(model.posterior, np.arange(len(roles.group)), proba)
+    return ConsensusFit(model, posteriors, n_iter, warnings)
 
 
 def _initialize(
@@ -98,19 +99,19 @@ def _initialize(
     proba: Shards | None,
     agreement: Agreement,
 ) -> tuple[ConsensusModel, Shards]:
-    """Estimate the model from the vote, and give the shards of `_Tasks` for EM."""
-    given, n_tasks, n_without_third = shards.total(_count_answers)
+    """Estimate the model from the vote, and give the shards of `_Shard` for EM."""
+    given, n_tasks, n_under_three = shards.total(_count_answers)
     if levels is None:
-        vote = Vote(_variety(given), None)
+        vote = Vote(_vote_weights(given), None)
     else:
         variance = shards.total(_sum_variances, levels) / max(n_tasks, 1)
         vote = Vote(np.ones(len(given) + 1), levels, variance)
     skill = agreement.skill if agreement.n_tasks >= _FEWEST_TASKS else None
     pooled = None if proba is None else weigh_features(shards, roles, proba, skill)
     features = pooled.prior if pooled else None
-    tasks = shards.map(_Tasks, vote, pooled, proba)
+    tasks = shards.map(_Shard, vote, pooled, proba)
 
-    counts, own_tasks, by_class = tasks.total(_Tasks.count_vote)
+    counts, own_tasks, by_class = tasks.total(_Shard.count_vote)
     shares = (by_class + 1 / len(by_class)) / (by_class.sum() + 1)
     workers: ConfusionMatrices | Ratings
     if levels is None:
@@ -124,15 +125,15 @@ def _initialize(
         mix /= own_tasks.sum(axis=1, keepdims=True) + _PSEUDO_TASKS
         log_mix = np.log(mix / shares)
     else:
-        workers = Ratings.initial(counts, levels, n_without_third / max(n_tasks, 1))
+        workers = Ratings.initial(counts, levels, n_under_three / max(n_tasks, 1))
         log_mix = np.zeros(own_tasks.shape)
     vote_share = _vote_share(given.sum(axis=1), roles)
     model = ConsensusModel(vote, vote_share, workers, shares, log_mix, 1.0, features)
     return model, tasks
 
 
-class _Tasks:
-    """A shard's part in EM, which starts from the vote."""
+class _Shard:
+    """The `EMShard` of `Consensus`, which starts from the vote."""
 
     def __init__(
         self,
@@ -148,14 +149,14 @@ class _Tasks:
         if pooled and proba is not None:
             if vote.levels is None:
                 self.initial = softmax_in_place(pooled.joint(tally, proba))
-            if pooled.prior.may_overrule:  # they are a second opinion
+            if pooled.prior.may_overrule:  # the features are a second opinion
                 self.is_counted = answers.n_effective > 0
 
     def start(self) -> np.ndarray:
         return self.initial
 
     def count_vote(self) -> tuple[sparse.csr_array, np.ndarray, np.ndarray]:
-        """Give the first counts, and by class each worker's tasks and all tasks."""
+        """Count by the vote: the answers, each worker's classes, and all classes."""
         is_answered = self.answers.n_effective > 0
         own_tasks = by_worker(self.answers.pairs.counts(self.initial))
         return self.count(self.initial), own_tasks, is_answered @ self.initial
@@ -183,12 +184,12 @@ class _Tasks:
 
 
 def _count_answers(answers: WeightedVotes) -> tuple[np.ndarray, int, int]:
-    """Count the answers by worker and label, the tasks, and those with no third."""
+    """Count the answers by worker and label, the tasks, and those with under three."""
     n = answers.n_effective[answers.n_effective > 0]
     return answers.votes.tally_by_worker(answers.weight), len(n), int(np.sum(n < 2.5))
 
 
-def _variety(given: np.ndarray) -> np.ndarray:
+def _vote_weights(given: np.ndarray) -> np.ndarray:
     """Weigh each worker in the vote: about 0 for one who always gives one class."""
     n_given, by_class = given.sum(axis=1), given.sum(axis=0)
     n_unlike = n_given - divide(np.einsum("wk,wk->w", given, given), n_given)
@@ -211,7 +212,7 @@ def _vote_share(n_given: np.ndarray, roles: Roles) -> float:
 
 
 def _calibrated(model: ConsensusModel, skill: float) -> ConsensusModel:
-    """Temper the model to the `skill` that the workers' agreement bears out."""
+    """Temper the model, so that an answer weighs as the agreed `skill` allows."""
     if isinstance(model.workers, Ratings):
         is_useless = model.workers.care[-1] < _LEAST_CARE
         return replace(model, vote_share=1.0) if is_useless else model

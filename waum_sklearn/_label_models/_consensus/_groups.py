@@ -8,23 +8,23 @@ import numpy as np
 import pandas as pd
 
 from ..._data._counts import Pairs
-from ..._data._gold import misspelt
 from ..._data._shards import ShardedAnswers
+from ..._data._spelling import misspelt
 from ..._data._table import ANONYMOUS
 from ..._data._votes import Votes
 from ..._storage._format import stored_as
 from ..._utils._arrays import divide
 from ..._utils._messages import some, warn
 
-# The correlation of a group's errors, until this many answers have shown another.
+# The prior on the correlation of a group's errors, and the answers that it counts for.
 _ASSUMED_CORRELATION, _ASSUMED_ANSWERS = 0.8, 10
 
 
 @dataclass(frozen=True, eq=False)
 class Roles:
-    """The settings of `Groups`, by the numbers of one batch's workers."""
+    """`Groups` applied to one batch of answers, as arrays by worker."""
 
-    group: np.ndarray  # the number of one member, who may be the only one
+    group: np.ndarray  # the number of its first member; a lone worker's own
     correlation: np.ndarray
     is_anonymous: np.ndarray
     is_reference: np.ndarray
@@ -88,9 +88,11 @@ class WeightedVotes:
 
     def __init__(self, votes: Votes, roles: Roles) -> None:
         self.votes, self.roles = votes, roles
-        weight = self._unit_weights()
+        own = votes.sources(roles.is_anonymous, np.arange(votes.n_workers))
+        weight = ~roles.is_reference[votes.worker] / np.bincount(own)[own]
+        del own  # the pairs need its memory
         if roles.correlation.any():
-            size = _sum_within(self._sources(roles.group), weight)
+            size = _sum_within(votes.sources(roles.is_anonymous, roles.group), weight)
             weight /= 1 + roles.correlation[votes.worker] * (size - 1).clip(min=0)
         self.weight = weight
         self.pairs = Pairs(votes, weight)
@@ -98,44 +100,30 @@ class WeightedVotes:
         # A task with one source of answers shows nothing about who errs.
         self.has_overlap = self.n_effective > 1.5
 
-    def _unit_weights(self) -> np.ndarray:
-        own = self._sources(np.arange(self.votes.n_workers))
-        return ~self.roles.is_reference[self.votes.worker] / np.bincount(own)[own]
-
-    def _sources(self, group: np.ndarray) -> np.ndarray:
-        """Give one number to the answers of each task from each `group`."""
-        votes = self.votes
-        key = votes.task * np.int64(votes.n_workers) + group[votes.worker]
-        anonymous = np.flatnonzero(self.roles.is_anonymous[votes.worker])
-        key[anonymous] = -1 - anonymous
-        return pd.factorize(key)[0]
-
-    def others(self, group: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Add up each answer's peers outside its `group`: those who agree, and all."""
-        votes, source = self.votes, self._sources(group)
+    def peers(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each answer, weigh those from outside its `group` that agree, and all."""
+        votes, weight = self.votes, self.weight
+        source = votes.sources(self.roles.is_anonymous, group)
         own = own_agreeing = weight
         if source.max(initial=-1) + 1 < len(source):  # some have several answers
-            own_agreeing = _sum_within(
-                pd.factorize(votes.with_label(source))[0], weight
-            )
+            same_label = pd.factorize(votes.flat_cells(source))[0]
+            own_agreeing = _sum_within(same_label, weight)
             own = _sum_within(source, weight)
         agreeing = votes.tally(weight)[votes.task, votes.label] - own_agreeing
         return agreeing, votes.sum_by_task(weight)[votes.task] - own
 
-    def agreement(self) -> tuple[np.ndarray, np.ndarray]:
+    def agreement(self) -> tuple[int, float, float, np.ndarray]:
         """Give the count, sum and sum of squares of the tasks' pairwise agreement.
 
-        Beside them, give those tasks' answers by class.
+        Last, give those tasks' answers by class.
         """
         votes, weight = self.votes, self.weight
-        agreeing, n_pairs = (
-            votes.sum_by_task(weight * part)
-            for part in self.others(self.roles.group, weight)
-        )
+        peers = self.peers(self.roles.group)
+        n_agreeing, n_pairs = (votes.sum_by_task(weight * n) for n in peers)
         tasks = n_pairs > 1e-6
-        share = agreeing[tasks] / n_pairs[tasks]
+        share = n_agreeing[tasks] / n_pairs[tasks]
         by_class = np.bincount(votes.label, weight * tasks[votes.task], votes.n_classes)
-        return np.array([len(share), share.sum(), share @ share]), by_class
+        return len(share), share.sum(), share @ share, by_class
 
 
 def _sum_within(number: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -145,14 +133,11 @@ def _sum_within(number: np.ndarray, weight: np.ndarray) -> np.ndarray:
 def _agreement_by_group(votes: Votes, roles: Roles) -> np.ndarray:
     """Count by group the agreeing pairs and all pairs: within it, then with others."""
     apart = WeightedVotes(votes, replace(roles, correlation=0 * roles.correlation))
-    anyone = np.array(apart.others(np.arange(votes.n_workers), apart.weight))
-    outside = np.array(apart.others(roles.group, apart.weight))
-    return np.array(
-        [
-            np.bincount(roles.group[votes.worker], apart.weight * n, votes.n_workers)
-            for n in (*(anyone - outside), *outside)
-        ]
-    )
+    anyone = np.array(apart.peers(np.arange(votes.n_workers)))
+    outside = np.array(apart.peers(roles.group))
+    group, weight = roles.group[votes.worker], apart.weight
+    counts = (*(anyone - outside), *outside)
+    return np.array([np.bincount(group, weight * n, votes.n_workers) for n in counts])
 
 
 def _check_names(named: list[Hashable], workers: pd.Index, parameter: str) -> None:

@@ -85,7 +85,7 @@ class ConfusionMatrices:
         return cls(counts, _CONCENTRATIONS[is_best][-1])
 
     def m_step(self, counts: sparse.csr_array) -> "ConfusionMatrices":
-        """Take an M step."""
+        """Take the new expected counts."""
         return ConfusionMatrices(counts, self.concentration)
 
     @cached_property
@@ -121,6 +121,7 @@ class ConfusionMatrices:
 
 
 def _log_rising(start: np.ndarray | float, n: np.ndarray) -> float:
+    """Sum the logs of the rising factorials."""
     return float(np.sum(special.gammaln(start + n) - special.gammaln(start)))
 
 
@@ -157,9 +158,8 @@ class Ratings:
         worker, label, true, _ = entries(counts)
         careful, habitual = self._parts(worker, label, true)
         is_careful = careful / (careful + habitual)
-        return self._estimate(
-            counts, is_careful, self.levels, self.habits, self.pooling
-        )
+        levels, habits = self.levels, self.habits
+        return self._estimate(counts, is_careful, levels, habits, self.pooling)
 
     @classmethod
     def _estimate(
@@ -207,7 +207,6 @@ class Ratings:
         totals, steps = np.empty(self.habits.shape), self.levels - self.levels[:, None]
         for rows in row_blocks(len(totals), steps.size):
             error = steps - self.bias[rows, None, None]
-            totals[rows] = special.logsumexp(
-                error**2 / (-2 * self.variance[rows, None, None]), axis=2
-            )
+            exponent = error**2 / (-2 * self.variance[rows, None, None])
+            totals[rows] = special.logsumexp(exponent, axis=2)
         return totals

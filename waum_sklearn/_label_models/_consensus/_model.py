@@ -1,11 +1,11 @@
-"""A fitted `Consensus` before any truth: from answers to posteriors."""
+"""From answers to posteriors, before any correction by true labels."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from ..._storage._format import stored_as
-from ..._utils._arrays import divide, keep_among, row_blocks, softmax_in_place
+from ..._utils._arrays import divide, restrict_argmax, row_blocks, softmax_in_place
 from ._features import FeaturePrior
 from ._groups import WeightedVotes
 from ._likelihoods import MIN_VARIANCE, ConfusionMatrices, Ratings
@@ -22,7 +22,7 @@ _FINE_STEPS = 20  # on a longer scale, two people rarely give the same rating
 @stored_as("vote")
 @dataclass(frozen=True, eq=False)
 class Vote:
-    """What people said, with no model of who errs."""
+    """The weighted vote, or the mean rating: it has no model of who errs."""
 
     weight: np.ndarray  # by worker, the last being an average one
     levels: np.ndarray | None  # the classes' places, if they are ratings
@@ -50,7 +50,7 @@ class Vote:
         pseudo = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
         pseudo /= pseudo.sum(axis=1, keepdims=True)
         if levels is not None:
-            if is_fine(levels):
+            if is_fine_scale(levels):
                 return _with_mean(self._around_mean(tally, levels), tally, levels)
             near = np.exp((levels - levels[:, None]) ** 2 / (-2 * self.variance - 0.5))
             pseudo = divide(tally @ (near / near.sum(axis=1)[:, None]), n, pseudo)
@@ -63,7 +63,7 @@ class Vote:
         return softmax_in_place(distance**2 * precision / -2)
 
 
-def is_fine(levels: np.ndarray) -> bool:
+def is_fine_scale(levels: np.ndarray) -> bool:
     """Tell whether a scale has more steps than people tell apart."""
     return bool(np.ptp(levels) > _FINE_STEPS * np.diff(np.sort(levels)).min())
 
@@ -109,7 +109,7 @@ class ConsensusModel:
     def posterior(
         self, answers: WeightedVotes, worker: np.ndarray, proba: np.ndarray | None
     ) -> np.ndarray:
-        """Give the chance of each class."""
+        """Give the posteriors. As a rule, a class with no vote cannot win."""
         n, features = answers.n_effective, None if proba is None else self.features
         probas = self.log_likelihood(answers, worker)
         probas += self.prior(answers, worker)
@@ -121,10 +121,10 @@ class ConsensusModel:
         # A true rating may lie between two answers, or beside a biased one.
         if isinstance(self.workers, Ratings):
             bias = self.workers.bias[worker][answers.votes.worker]
-            is_bound = np.abs(answers.votes.sum_by_task(answers.weight * bias)) < 0.5
-            tally[answers.has_overlap | ~is_bound] = 0
+            is_unbiased = np.abs(answers.votes.sum_by_task(answers.weight * bias)) < 0.5
+            tally[answers.has_overlap | ~is_unbiased] = 0  # which lets any class win
         if not (features and features.may_overrule):
-            keep_among(probas, tally > 0)
+            restrict_argmax(probas, tally > 0)
         return probas
 
     def _mix(

@@ -67,31 +67,31 @@ def find_scale(order: Any, answers: ShardedAnswers) -> Scale | None:
             "these answers."
         )
     values = _as_numbers(order)
-    return Scale(
-        rank.astype(float), values[rank] if (np.diff(values) > 0).all() else rank
-    )
+    is_rising = (np.diff(values) > 0).all()
+    return Scale(rank.astype(float), values[rank] if is_rising else rank)
 
 
 def _are_ratings(answers: ShardedAnswers) -> bool:
-    """Tell ratings from numbers that are only the codes of classes.
-
-    At every cut of a scale, the two neighbours are confused more than other pairs.
-    """
+    """Tell ratings from numbers that are only the codes of classes."""
     values = _as_numbers(answers.meta.classes)
     is_scale = np.isfinite(values).all() and len(np.unique(values)) == len(values)
     if not is_scale or not 3 <= len(values) <= MAX_LEVELS:
         return False
     if ((values % 0.5 == 0).all() and (values % 1).any()) or np.ptp(values) <= 1:
-        return True  # nobody numbers classes so
+        return True  # half points, or numbers in a range of 1, are no codes
     rank, votes = values.argsort().argsort(), answers.votes()
     if len(values) > _MOST_BINS:
         sizes = votes.total(lambda one: np.bincount(rank[one.label], None, len(rank)))
         middles = (sizes.cumsum() - sizes / 2) / sizes.sum() * (_MOST_BINS - 1)
         rank = np.unique(middles.astype(int), return_inverse=True)[1][rank]
-    if (n_bins := rank.max() + 1) < 4:  # three classes fit some order by chance
+    if rank.max() + 1 < 4:  # three classes fit some order by chance
         return False
-    observed = votes.total(_coincidences, rank)
-    margins = observed.sum(axis=1)
+    return _confuses_neighbours(votes.total(_coincidences, rank))
+
+
+def _confuses_neighbours(observed: np.ndarray) -> bool:
+    """Test that, at each cut, the two neighbours are confused more than other pairs."""
+    n_bins, margins = len(observed), observed.sum(axis=1)
     by_chance = np.outer(margins, margins) / max(observed.sum(), 1)
     near, near_by_chance = observed.diagonal(1), by_chance.diagonal(1)
     far, far_by_chance = (
@@ -121,13 +121,10 @@ def _coincidences(votes: Votes, rank: np.ndarray) -> np.ndarray:
 
 def _is_order(order: Any) -> bool:
     """Tell whether `order` is "auto", "numeric", or a sequence without repeats."""
-    if isinstance(order, str | Mapping):
+    if isinstance(order, str):
         return order in ("auto", "numeric")
-    return (
-        is_list_like(order, allow_sets=False)
-        and hasattr(order, "__len__")
-        and pd.Index(order).is_unique
-    )
+    is_sequence = is_list_like(order, allow_sets=False) and hasattr(order, "__len__")
+    return is_sequence and not isinstance(order, Mapping) and pd.Index(order).is_unique
 
 
 def _as_numbers(classes: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from operator import attrgetter
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from ..._data._shards import ShardedAnswers, Shards, draw_tasks, gather_votes
 from ..._data._votes import Votes
 from ..._reports._findings import Checks, Findings
 from ..._storage._format import stored_as
-from ..._utils._arrays import keep_among
+from ..._utils._arrays import restrict_argmax
 from .._base import Labelling
 from .._correction import Correction, Covariates, fit_correction
 from ._fit import fit_consensus
@@ -19,7 +20,7 @@ from ._groups import Groups, Roles, WeightedVotes
 from ._likelihoods import ConfusionMatrices
 from ._model import ConsensusModel
 from ._order import Scale
-from ._selection_bias import histogram, is_unrepresentative, lists_only_errors
+from ._selection_bias import find_biased, histogram
 
 _MOST_CHECKS, _MOST_CHECKED_VALUES = 3_000, 10**6  # tasks, and tasks x classes
 _ENOUGH_CHECKS = 30
@@ -61,9 +62,8 @@ class CorrectedModel:
         probas = posterior.copy()
         if self.correction:
             rows = answers.n_effective > 0
-            inputs = Covariates(
-                answers.votes, answers.weight, worker, posterior, self.lift(proba)
-            )
+            votes, lift = answers.votes, self.lift(proba)
+            inputs = Covariates(votes, answers.weight, worker, posterior, lift)
             probas[rows] = self.correction.apply(inputs)[rows]
         return answers.votes.fix_gold(self.follow_reference(probas, answers))
 
@@ -75,13 +75,13 @@ class CorrectedModel:
     def follow_reference(
         self, probas: np.ndarray, answers: WeightedVotes
     ) -> np.ndarray:
-        """Give the reference's verdict, in place. The others only break its ties."""
+        """Let the reference workers decide, in place. The others only break ties."""
         if not answers.roles.is_reference.any():
             return probas
         tally, verdict = _reference_verdict(answers, self.scale)
         probas *= self.reference_odds ** (tally - tally.max(axis=1, keepdims=True))
         probas /= probas.sum(axis=1, keepdims=True)
-        return keep_among(probas, verdict)
+        return restrict_argmax(probas, verdict)
 
     def confusion(self, worker: int) -> np.ndarray:
         """Give one worker's matrix, true x given."""
@@ -109,7 +109,7 @@ class ConsensusMethod:
     def fit(
         self, answers: ShardedAnswers, proba: Shards | None = None, correct: bool = True
     ) -> Labelling:
-        """Label the `answers`. Unless `correct`, truth only fixes its own tasks."""
+        """Label the `answers`. Unless `correct`, a true label only fixes its task."""
         votes, workers, scale = answers.votes(), answers.meta.workers, self.scale
         roles, everyone = self.groups.roles(workers), np.arange(len(workers))
         weighted = votes.map(WeightedVotes, roles)
@@ -127,8 +127,10 @@ class ConsensusMethod:
         if roles.is_reference.any():
             model = replace(model, reference_odds=_reference_odds(votes, roles))
         if correct:
-            model, checks = _learn(model, weighted, roles, fit.probas, proba)
-        probas = weighted.map(model.corrected, everyone, fit.probas, proba)
+            model, checks = _with_correction(
+                model, weighted, roles, fit.posteriors, proba
+            )
+        probas = weighted.map(model.corrected, everyone, fit.posteriors, proba)
         counts = weighted.total(_count, probas, model.found)
         model = replace(model, observed=ConfusionMatrices(counts, 1.0))
         return Labelling(model, probas, fit.n_iter, checks)
@@ -144,7 +146,7 @@ class ConsensusMethod:
         return fit.model.found.checks_lone_answers
 
 
-def _count(answers: WeightedVotes, probas: np.ndarray, findings: Findings) -> object:
+def _count(answers: WeightedVotes, probas: np.ndarray, findings: Findings) -> Any:
     """Count all the answers by the final labels, the reference workers' too."""
     pairs = Pairs(answers.votes) if answers.roles.is_reference.any() else answers.pairs
     return pairs.counts(findings.sharpened(probas))
@@ -163,16 +165,17 @@ def _reference_verdict(
 
 
 def _reference_odds(votes: Shards, roles: Roles) -> float:
-    """Measure the reference workers by how often they agree with each other."""
+    """Give the likelihood ratio of a reference answer, from how often those agree."""
     only_them = replace(roles, is_reference=~roles.is_reference)
-    sums, by_class = votes.map(WeightedVotes, only_them).total(WeightedVotes.agreement)
-    total = sums[1] + _REFERENCE_PSEUDO_TASKS * _REFERENCE_AGREEMENT
-    agreement, n_classes = total / (sums[0] + _REFERENCE_PSEUDO_TASKS), len(by_class)
+    weighted = votes.map(WeightedVotes, only_them)
+    n_tasks, total, _, by_class = weighted.total(WeightedVotes.agreement)
+    total += _REFERENCE_PSEUDO_TASKS * _REFERENCE_AGREEMENT
+    agreement, n_classes = total / (n_tasks + _REFERENCE_PSEUDO_TASKS), len(by_class)
     skill = np.sqrt(max((agreement * n_classes - 1) / (n_classes - 1), 0.04))
     return float(1 + n_classes * skill / (1 - skill))
 
 
-def _learn(
+def _with_correction(
     model: CorrectedModel,
     weighted: Shards,
     roles: Roles,
@@ -189,36 +192,27 @@ def _learn(
     known = WeightedVotes(gather_votes(votes, tasks), roles)
     posterior, everyone = posteriors.rows(tasks), np.arange(len(roles.group))
     lift = model.lift(None if proba is None else proba.rows(tasks))
-    truth = known.votes.fix_gold(
-        _reference_verdict(known, model.scale)[1].astype(float)
-    )
+    _, verdict = _reference_verdict(known, model.scale)
+    truth, is_gold = known.votes.fix_gold(verdict.astype(float)), known.votes.is_gold
     truth /= truth.sum(axis=1, keepdims=True)
-
-    # An audit is random. Other gold, and the reference workers' tasks, are tested.
-    is_gold, is_biased = known.votes.is_gold, np.zeros(len(tasks), bool)
-    is_plain_gold = is_gold & ~known.votes.is_audited
-    population = weighted.total(histogram, posteriors)
-    for kind in (is_plain_gold, ~is_gold):
-        is_biased[kind] = is_unrepresentative(posterior[kind], population)
-    is_biased[is_plain_gold] |= lists_only_errors(known, posterior, is_plain_gold)
+    is_biased = find_biased(known, posterior, weighted.total(histogram, posteriors))
 
     findings, correction, held_out = model.found, None, posterior.copy()
     if len(random := np.flatnonzero(~is_biased)):
         inputs = Covariates(known.votes, known.weight, everyone, posterior, lift)
         levels = model.scale.rating_levels if model.scale else None
-        correction, by_folds = fit_correction(
-            inputs.of_tasks(random), truth[random], levels
-        )
+        sample = inputs.of_tasks(random)
+        correction, by_folds = fit_correction(sample, truth[random], levels)
         held_out = correction.apply(inputs)
         held_out[random] = by_folds
         findings = replace(findings, sharpness=1.0, checks_lone_answers=True)
-    if len(random) >= _ENOUGH_CHECKS:  # truth is the cure that the warnings name
+    if len(random) >= _ENOUGH_CHECKS:  # the warnings ask for true labels: here they are
         findings = replace(findings, warnings=())
     held_out[is_gold] = model.follow_reference(held_out.copy(), known)[is_gold]
 
     # Biased gold measures nothing either. The reference workers' tasks still do, since
     # nobody chose them by what those workers would answer.
-    kept, checks = np.flatnonzero(~(is_biased & is_plain_gold)), None
+    kept, checks = np.flatnonzero(~(is_biased & is_gold)), None
     if len(kept):
         before, after = posterior[kept], held_out[kept]
         checks = Checks(
@@ -226,16 +220,17 @@ def _learn(
             known.votes.of_tasks(kept),
             truth[kept],
             roles.is_reference,
-            before.argmax(axis=1),
-            before.max(axis=1),
-            after.argmax(axis=1),
-            after,
+            first_label=before.argmax(axis=1),
+            first_confidence=before.max(axis=1),
+            label=after.argmax(axis=1),
+            beliefs=after,
         )
     findings = replace(findings, is_gold_chosen=len(kept) < len(tasks))
     return replace(model, correction=correction, found=findings), checks
 
 
 def _is_known(answers: WeightedVotes) -> np.ndarray:
+    """Mark the tasks that have both a true label and answers to compare with it."""
     votes = answers.votes
     has_reference = votes.sum_by_task(answers.roles.is_reference[votes.worker]) > 0
     return (votes.is_gold | has_reference) & (answers.n_effective > 0)

@@ -24,7 +24,22 @@ def histogram(answers: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
     return counts.reshape(-1, _N_BINS)
 
 
-def is_unrepresentative(posterior: np.ndarray, population: np.ndarray) -> bool:
+def find_biased(
+    known: WeightedVotes, posterior: np.ndarray, population: np.ndarray
+) -> np.ndarray:
+    """Mark the tasks with a true label that are no random sample of the `population`.
+
+    An audit is random. Other gold, and the reference workers' tasks, are tested apart.
+    """
+    is_gold, is_biased = known.votes.is_gold, np.zeros(len(posterior), bool)
+    is_plain_gold = is_gold & ~known.votes.is_audited
+    for kind in (is_plain_gold, ~is_gold):
+        is_biased[kind] = _is_unrepresentative(posterior[kind], population)
+    is_biased[is_plain_gold] |= _lists_only_errors(known, posterior, is_plain_gold)
+    return is_biased
+
+
+def _is_unrepresentative(posterior: np.ndarray, population: np.ndarray) -> bool:
     """Compare some tasks with the `histogram` of all, in label and in confidence."""
     if (n := len(posterior)) == 0:
         return False
@@ -47,7 +62,7 @@ def is_unrepresentative(posterior: np.ndarray, population: np.ndarray) -> bool:
     return bool(shift > max(_LEAST_SHIFT, stats.norm.isf(level) * error))
 
 
-def lists_only_errors(
+def _lists_only_errors(
     answers: WeightedVotes, posterior: np.ndarray, is_gold: np.ndarray
 ) -> bool:
     """Tell whether the gold tasks were chosen because their label was wrong.
@@ -55,14 +70,14 @@ def lists_only_errors(
     Even a useless crowd is right by chance. On such tasks, it is right less often.
     """
     votes, label = answers.votes, posterior.argmax(axis=1)
-    # Which labels the reviewer saw is unknown, so only tasks where all agree count.
+    # Which label the reviewer saw is unknown, so the votes and the model must agree.
     clear = np.flatnonzero(is_gold)
     for tally in (votes.tally(), votes.tally(answers.weight)):
         is_top = tally == tally.max(axis=1, keepdims=True)
         clear = clear[(is_top[clear].sum(axis=1) == 1) & is_top[clear, label[clear]]]
-    if votes.gold is None or (n := len(clear)) == 0:
+    if (n := len(clear)) == 0:
         return False
-    truth, label = votes.gold[clear], label[clear]
+    truth, label = votes.truth[clear], label[clear]
     chance = np.bincount(truth, minlength=votes.n_classes)[label].mean() / n
     n_right = np.sum(truth == label)
     return bool(n_right <= 0.02 * n or stats.binom.cdf(n_right, n, chance) < 0.01)

@@ -1,7 +1,8 @@
-"""Recognise what other programs write in place of an answer."""
+"""Recognise labels that are no classes: misspellings, and marks for no answer."""
 
 import re
-from collections.abc import Collection
+import unicodedata
+from collections.abc import Collection, Hashable, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,11 +11,34 @@ import pandas as pd
 from .._utils._messages import some, warn
 from ._table import is_dask_frame, is_long_table, to_frame
 
-# In the attrs of a long table: that its maker has looked for marks already.
+# A key in the attrs of a long table whose marks for no answer are already reported.
 MARKS_CHECKED = "waum_marks_checked"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
 _NO_ANSWER = re.compile(r"(?i:n/?a|nan|null|<na>|\\n)|\?|\.|-+|[-\u2212](1|9+)(\.0)?")
+
+
+def plain_spelling(text: str) -> str:
+    """Drop letter case, character width, and a final "." or ".0".
+
+    Several texts can be spelled at once, if they are joined by null characters.
+    """
+    return re.sub(r"\.0*(?=\0|\Z)", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def misspelt(labels: Iterable[Any], classes: Iterable[Any]) -> dict[Hashable, Hashable]:
+    """Give the class that is meant by each label which differs only in spelling."""
+
+    def plain(name: Any) -> str:
+        return plain_spelling("".join(str(name).split()))
+
+    known = set(classes)
+    by_spelling = {plain(name): name for name in known}
+    return {
+        label: by_spelling[plain(label)]
+        for label in labels
+        if label not in known and plain(label) in by_spelling
+    }
 
 
 def like_missing(classes: Collection[str]) -> list[str]:
@@ -43,7 +67,7 @@ def missing_marks(classes: np.ndarray) -> list[Any]:
 
 
 def report_missing_marks(answers: Any, classes: np.ndarray) -> None:
-    """Warn of such `classes` in a long table, unless it declares them."""
+    """Warn of `classes` that look like no answer, unless the table declares them."""
     if not is_long_table(answers) or not (marks := missing_marks(classes)):
         return
     table = answers if is_dask_frame(answers) else to_frame(answers)
