@@ -263,3 +263,11 @@ def test_an_order_passes_over_a_question_that_shares_one_class():
     model = MultiOutputAggregator(Consensus(order=[1, 2, 3]))
     fitted = model.fit(join(stars, ask("flies", TRUTH["flies"]))).estimators_
     assert (fitted["stars"].order_, fitted["flies"].order_) == ([1, 2, 3], None)
+
+
+def test_probabilities_for_an_unknown_question_are_not_dropped_in_silence():
+    truth = np.arange(60) % 3
+    answers = make_crowd(truth, random_state=0).assign(question="kind")
+    proba = pd.concat({"Kind": pd.DataFrame(np.eye(3)[truth])}, axis=1)
+    with pytest.warns(UserWarning, match="Ignored proba for the questions 'Kind'"):
+        MultiOutputAggregator(Consensus()).fit(answers, proba=proba)

@@ -113,6 +113,12 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
         estimators = dict.fromkeys(questions.names, self.estimator)
         answers = questions.by_name()
         self.estimators_ = fit_questions(estimators, X, answers, proba, self.n_jobs)
+        named = proba.columns.unique(0) if isinstance(proba, pd.DataFrame) else []
+        if unknown := [question for question in named if question not in answers]:
+            warn(
+                f"Ignored proba for the questions {some(unknown)}, which are not among "
+                f"those of the answers, {some(questions.names)}. Spell them alike."
+            )
         self.questions_ = pd.Index(list(self.estimators_)).to_numpy()
         self._tasks, self._has_features = questions.tasks, X is not None
         self.tasks_ = questions.tasks.to_numpy(copy=True)
@@ -153,7 +159,7 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
         for question, column in labels.items():
             if len(column) < len(tasks):  # a gap must not turn integers into floats
                 nullable = pd.Series(pd.array(column.to_numpy()), column.index)
-                labels[question] = nullable.reindex(tasks)
+                labels[question] = _for_all(tasks, nullable)
         return pd.concat(labels, axis=1, names=["question"])
 
     def predict_proba(
@@ -178,7 +184,7 @@ class MultiOutputAggregator(Stored, MetaEstimatorMixin, BaseEstimator):
             One row per task, with the columns (question, class).
         """
         tasks, probas = self._apply("predict_proba", X, answers, proba)
-        probas = {question: table.reindex(tasks) for question, table in probas.items()}
+        probas = {q: _for_all(tasks, table) for q, table in probas.items()}
         return pd.concat(probas, axis=1, names=["question", "class"])
 
     def _apply(
@@ -434,6 +440,13 @@ def _concerns(setting: str, value: Any, answers: Answers) -> bool:
     is_named = pd.Index(own, tupleize_cols=False).isin(names)
     # Another scale may share a class, while a misspelt class is one among many.
     return bool(is_named.mean() > 0.5 if setting == "order" else is_named.any())
+
+
+def _for_all(tasks: pd.Index, table: Any) -> Any:
+    """Give a row for each of the `tasks`, which a resample may repeat."""
+    if len(table) == len(tasks):
+        return table
+    return table[~table.index.duplicated()].reindex(tasks)
 
 
 def _as_labels(answers: Answers, classes: np.ndarray) -> CrowdLabels:

@@ -110,6 +110,12 @@ class Answers:
         )
         return replace(self, votes=votes, classes=classes)
 
+    def find_tasks(self, ids: pd.Index) -> np.ndarray:
+        """Give the position of the task that has each of the `ids`, or -1."""
+        if not self.tasks.is_unique:  # as after sampling with replacement
+            check_task_ids(self.tasks, "the tasks that true labels are matched with")
+        return self.tasks.to_flat_index().get_indexer(ids)
+
     def find_workers(self, fitted: pd.Index) -> np.ndarray:
         """Give each worker's position in `fitted`; -1, with a warning, if absent."""
         position = fitted.get_indexer(self.workers)

@@ -48,7 +48,7 @@ def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers
 
 
 def _has_tasks(answers: Answers, ids: pd.Index) -> np.ndarray:
-    return answers.tasks.to_flat_index().get_indexer(ids) >= 0
+    return answers.find_tasks(ids) >= 0
 
 
 def _first_tasks(answers: Answers) -> pd.Index:
@@ -59,7 +59,7 @@ def _set_truth(
     answers: Answers, labels: pd.Series, classes: np.ndarray, is_audit: bool
 ) -> Answers:
     answers = answers.with_classes(classes)
-    votes, task = answers.votes, answers.tasks.to_flat_index().get_indexer(labels.index)
+    votes, task = answers.votes, answers.find_tasks(labels.index)
     task, label = task[task >= 0], class_codes(labels, classes)[task >= 0]
     known, audited = votes.truth.copy(), votes.is_audited.copy()
     if (differs := (known[task] >= 0) & (known[task] != label)).any():

@@ -174,7 +174,8 @@ def stack(tables: Mapping[Any, Any], order: pd.Index | None = None) -> Any:
     )
     if order is None:
         return table
-    return table.iloc[np.argsort(order.to_flat_index().get_indexer(rows), stable=True)]
+    rank = order.to_flat_index().unique().get_indexer(rows)
+    return table.iloc[np.argsort(rank, stable=True)]
 
 
 def each_question(

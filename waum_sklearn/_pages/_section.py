@@ -67,8 +67,9 @@ def describe_fit(
     to_check = workers.query("to_check").nlargest(_N_TO_CHECK, "extra_errors")
     truth = summary.checks and _truth(summary.checks, answers.workers.to_flat_index())
     named = [*to_check.index, *(truth["workers"].index if truth else ())]
-    cards = summary.most_ambiguous(n_cards).to_dict("index")
-    for task, card in cards.items():
+    ambiguous = summary.most_ambiguous(n_cards)
+    cards = ambiguous.to_dict("records")
+    for task, card in zip(ambiguous.index, cards, strict=True):
         card.update(id=task, text=look_up(texts, task), image=data_url(images, task))
     confusion, shares = _count_confusion(summary), quality.shares
     if shares is not None:
@@ -86,13 +87,13 @@ def describe_fit(
         "truth": truth,
         "pruning": summary.cut and _histogram(summary.cut),
         "trial": summary.cut and summary.cut.trial,
-        "cards": list(cards.values()),
+        "cards": cards,
         "to_check": to_check,
         "scatter": _scatter(workers),
         "crowd_accuracy": mean_accuracy(workers),
         "name": name,
         "brief_name": Names(classes, 24, whole_names),
-        "task_name": Names(cards, 60, {}),
+        "task_name": Names(ambiguous.index, 60, {}),
         "worker_name": Names(named, 40, whole_names),
         "whole_names": whole_names,
     }

@@ -181,7 +181,7 @@ class Audit:
         tasks, votes = answers.tasks.to_flat_index(), answers.votes
         if (labels := labels_by_task(audit, "the audit")).empty:
             raise ValueError("There is no task in the audit. Give at least one label.")
-        position = tasks.get_indexer(labels.index)
+        position = answers.find_tasks(labels.index)
         if (absent := labels.index[position < 0]).size:
             raise ValueError(
                 f"The audit names tasks that are not in the fit: {some(absent)}. The "
