@@ -138,7 +138,7 @@ def learn_terms(texts: Iterable[str]) -> tuple[Recipe, Any, np.ndarray]:
 
 def apply_terms(terms: Recipe, texts: Iterable[str]) -> tuple[Any, np.ndarray | None]:
     """Give the matrix of later texts, and their distances from those of the run."""
-    if counter := terms.get("counter"):  # a converted model brings its own
+    if counter := terms.get("counter"):  # a converted model has words, and no hashes
         return _weigh(counter.transform(texts), terms["idf"]), None
     counts, hashes = _count_hashes(texts), terms["hashes"]
     distances = _unknown_share(counts, np.bincount(hashes, minlength=_N_HASHES))

@@ -140,7 +140,7 @@ def read_task_data(
         return TaskData(table.numbers.index, table=table)
 
     if "text" in exports.rows:
-        texts = _task_files.keyed(exports.rows, ["task"], "text", "the export")
+        texts = _task_files.one_per_key(exports.rows, ["task"], "text", "the export")
     else:
         texts = _task_files.read_texts(Path(flags.texts), column)
         _require_rows(answered, texts.index, flags.texts)

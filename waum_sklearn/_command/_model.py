@@ -10,6 +10,7 @@ from scipy import sparse
 
 from .._data._answers import Answers
 from .._data._features import flat_rows, rows_within
+from .._data._votes import Votes
 from .._label_models import _distribution, _vote  # noqa: F401 (they register tags)
 from .._multi_output import vote_or_sole_class, with_sole_class
 from .._reports._summary import summarize
@@ -107,13 +108,14 @@ class Labeller:
         answers: Answers | None,
     ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
         """Give the task report, the soft labels and their classes."""
-        classes, familiarity = self.classes, np.ones(len(tasks))
-        n_answers, is_gold = np.zeros(len(tasks), int), np.zeros(len(tasks), bool)
-        if answers is not None:
+        if answers is None:
+            empty = np.empty(0, np.int32)
+            votes = Votes(empty, empty, empty, len(tasks), 0, len(self.classes))
+        else:
             tasks, votes = answers.tasks, answers.votes
-            n_answers, is_gold = votes.n_answers, votes.is_gold
-        has_answers = ((n_answers > 0) | is_gold)[:, None]
+        classes, has_answers = self.classes, votes.is_labelled[:, None]
 
+        familiarity = np.ones(len(tasks))
         probas = posterior = np.ones((len(tasks), 1))
         if self.final is not None:
             probas = self.final.predict_proba(X)
@@ -133,10 +135,8 @@ class Labeller:
             probas = np.where(by_crowd, crowd_probas, probas)
             posterior = np.where(by_crowd, crowd_posterior, posterior)
 
-        sources = n_answers, is_gold
-        report = prediction_report(tasks, classes, probas, posterior, *sources)
-        if self.ratings is not None:
-            report["expected"] = probas @ self.ratings
+        ratings = self.ratings
+        report = prediction_report(tasks, classes, votes, probas, posterior, ratings)
         if self.limits is not None:
             report["unfamiliar"] = familiarity < 1
         return report, probas, classes

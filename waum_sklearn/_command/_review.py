@@ -17,7 +17,7 @@ from .._pages._project import Project
 from .._pages._quality import Quality
 from .._pages._review_page import LabelFile, audit_reach, latest_labels
 from .._reading._answers import Exports
-from .._reading._task_files import keyed, read_gold
+from .._reading._task_files import one_per_key, read_gold
 from .._reports._summary import FitSummary
 from .._utils._messages import some, warn
 from .._utils._spreadsheets import unguarded
@@ -140,7 +140,7 @@ def exported_gold(rows: pd.DataFrame, tasks: pd.Index) -> pd.Series:
     if "gold" not in rows:
         return pd.Series(dtype=object)
     given = rows[rows["gold"] != ""]
-    gold = keyed(given, label_key(rows), "gold", "the export")
+    gold = one_per_key(given, label_key(rows), "gold", "the export")
     gold = gold[is_in(gold.index.get_level_values(0), tasks)]
     if meant := misspelt(gold.unique(), rows["label"].unique()):
         warn(

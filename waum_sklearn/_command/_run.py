@@ -39,12 +39,7 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
 
     The demo adds to the pages `pictures` that are no files, and a note `about` them.
     """
-    is_weighted = flags.kind != "none" and flags.aggregation == "weighted"
-    if is_weighted and (flags.order or flags.groups or flags.reference):
-        raise ValueError(
-            "The weighted vote uses none of --order, --groups and --reference. "
-            "Leave them out, or choose --aggregation posterior."
-        )
+    _check_aggregation(flags)
     names = ["tasks", "train", "workers"] + ["relabel"] * (flags.budget is not None)
     check_folder(flags, names, ["report.html", "review.html", MODEL])
 
@@ -99,6 +94,15 @@ def run(flags: Namespace, pictures: Any = None, about: str | None = None) -> Non
         f"Wrote {', '.join(files)} to {flags.out}",
         sep="\n",
     )
+
+
+def _check_aggregation(flags: Namespace) -> None:
+    is_weighted = flags.kind != "none" and flags.aggregation == "weighted"
+    if is_weighted and (flags.order or flags.groups or flags.reference):
+        raise ValueError(
+            "The weighted vote uses none of --order, --groups and --reference. "
+            "Leave them out, or choose --aggregation posterior."
+        )
 
 
 def _read_tasks(

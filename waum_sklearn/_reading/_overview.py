@@ -13,7 +13,7 @@ from ._columns import Field
 from ._tools import own_columns, tool_of
 
 _SOME = ["...", "..."]
-# Nothing here names a column, so none of it can be taken for a reading that was tried.
+# These name no real column, so that nobody takes one for advice that was tested.
 LAYOUT_LINES = (
     "Complete the line that fits, and try it with waum inspect:",
     cure("  a row per answer:      {}", task="...", worker="...", label="..."),

@@ -49,7 +49,7 @@ def read_texts(path: Path, task_column: str) -> pd.Series:
         text = as_text(table[require(table, "text", *(p + "text" for p in INPUT))])
         check_ids(task, "task")
     rows = pd.DataFrame({"task": task, "text": text}, dtype=object)
-    return keyed(rows, ["task"], "text", str(path))
+    return one_per_key(rows, ["task"], "text", str(path))
 
 
 def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Series:
@@ -72,7 +72,7 @@ def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Ser
         rows = rows[rows["label"] != ""]
         for role in rows.columns.drop("label"):
             check_ids(rows[role], role)
-    return keyed(rows.astype(object), label_key(rows), "label", str(path))
+    return one_per_key(rows.astype(object), label_key(rows), "label", str(path))
 
 
 def read_workers(path: Path, worker_column: str) -> pd.Series:
@@ -91,7 +91,7 @@ def read_groups(path: Path, worker_column: str) -> pd.Series:
         rows = rows[rows["group"] != ""]
         check_ids(rows["worker"], "worker")
     _cells.warn_of_look_alikes(_cells.distinct(rows["group"]), f"groups in {path}")
-    return keyed(rows.astype(object), ["worker"], "group", str(path))
+    return one_per_key(rows.astype(object), ["worker"], "group", str(path))
 
 
 def read_array(
@@ -119,15 +119,15 @@ def read_array(
     return tasks, np.array(features, dtype=np.float32)
 
 
-def keyed(rows: pd.DataFrame, key: list[str], column: str, source: str) -> pd.Series:
-    """Index a `column` by its `key`, if the rows with one key agree."""
-    rows = rows[[*key, column]].drop_duplicates()
+def one_per_key(rows: pd.DataFrame, key: list[str], name: str, file: str) -> pd.Series:
+    """Index the column `name` by the `key`, if the rows with one key agree."""
+    rows = rows[[*key, name]].drop_duplicates()
     if (repeated := rows.duplicated(key)).any():
         raise ValueError(
             f"The {key[0]}s {some(rows[key[0]][repeated].unique())} have more than one "
-            f"{column} in {source}. Keep one for each {' and '.join(key)}."
+            f"{name} in {file}. Keep one for each {' and '.join(key)}."
         )
-    return rows.set_index(key)[column]
+    return rows.set_index(key)[name]
 
 
 def _task_names(task_column: str) -> list[str]:

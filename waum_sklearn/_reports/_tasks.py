@@ -8,6 +8,7 @@ import pandas as pd
 
 from .._data._answers import Answers
 from .._data._questions import stack
+from .._data._votes import Votes
 from .._utils._arrays import divide, row_blocks
 
 
@@ -20,29 +21,18 @@ def task_report(
     **pruning: np.ndarray,
 ) -> pd.DataFrame:
     """Give one row per task. `probas` are the soft labels, `accuracy` the crowd's."""
-    votes = answers.votes
     more = {"relabel_priority": _relabel_priority(posterior, accuracy), **pruning}
-    table = prediction_report(
-        answers.tasks,
-        answers.classes,
-        probas,
-        posterior,
-        votes.n_answers,
-        votes.is_gold,
-        **more,
-    )
-    if ratings is not None:
-        table["expected"] = probas @ ratings
-    return table
+    tasks, classes, votes = answers.tasks, answers.classes, answers.votes
+    return prediction_report(tasks, classes, votes, probas, posterior, ratings, **more)
 
 
 def prediction_report(
     tasks: pd.Index,
     classes: np.ndarray,
+    votes: Votes,
     probas: np.ndarray,
     posterior: np.ndarray,
-    n_answers: np.ndarray,
-    is_gold: np.ndarray,
+    ratings: np.ndarray | None,
     **more: np.ndarray,
 ) -> pd.DataFrame:
     """Give the columns that the tasks of a later batch have too, and `more`."""
@@ -52,9 +42,11 @@ def prediction_report(
         "confidence": posterior[np.arange(len(probas)), probas.argmax(axis=1)],
         "runner_up": classes[_runner_up(probas, posterior)],
         **more,
-        "n_answers": n_answers,
-        "source": sources[np.select([is_gold, n_answers > 0], [0, 1], 2)],
+        "n_answers": votes.n_answers,
+        "source": sources[np.select([votes.is_gold, votes.n_answers > 0], [0, 1], 2)],
     }
+    if ratings is not None:
+        columns["expected"] = probas @ ratings
     return pd.DataFrame(columns, tasks.rename("task") if tasks.nlevels == 1 else tasks)
 
 

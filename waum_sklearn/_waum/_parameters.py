@@ -198,6 +198,7 @@ class Setup:
             self.final = self.fold = replace(self.trial, learns_shares=learns_shares)
             return
 
+        # The later networks search for their own rate only if their settings differ.
         stage = Stage.POSTERIOR if is_cross_fitted else Stage.VOTE
         final = replace(network, settings=for_labels, stage=stage)
         if all(for_labels[name] == for_margins[name] for name in ("lr", "optimizer")):

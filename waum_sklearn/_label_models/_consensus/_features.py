@@ -125,7 +125,7 @@ def _systematic_errors(
 
 
 def _has_seen_the_vote(null: PooledFit, tally: np.ndarray, proba: np.ndarray) -> bool:
-    """Notice a leak: `proba` names the winner of split votes more than truth would."""
+    """Detect a leak: `proba` picks the winner of split votes more than truth would."""
     most = tally.max(axis=1, keepdims=True)
     disputed = np.flatnonzero(most[:, 0] < 0.99 * tally.sum(axis=1))
     loses = (tally < most)[disputed]

@@ -49,7 +49,7 @@ class Agreement(NamedTuple):
         skill = math.sqrt(max(squared_skill / (n + _PSEUDO_TASKS), _LEAST_SKILL**2))
         if n < _FEWEST_TASKS:
             return cls(n, skill, np.nan, np.nan)
-        # Fleiss' kappa is 1 - the disagreement over that which chance would give.
+        # Kappa is 1 - observed / expected disagreement.
         expected = max(1 - by_class @ by_class / by_class.sum() ** 2, 1e-9)
         error = math.sqrt(max(squares / n - (total / n) ** 2, 0) / n) / expected
         return cls(n, skill, 1 - (1 - total / n) / expected, error)
@@ -82,7 +82,7 @@ def fit_consensus(
     _, last, n_iter, converged = run_em(tasks, m_step, MAX_ITER, _TOL, priors)
     del tasks, priors, last  # the posteriors need their memory
 
-    # Good workers have a kappa near 0 too, on a fine scale or if one class is the rule.
+    # Kappa is also near 0 for good workers, on ratings or if one class dominates.
     is_chance = agreement.kappa < 2 * agreement.error
     is_chance = is_chance and levels is None and model.class_shares.max() < 0.9
     model = _calibrated(model, _LEAST_SKILL if is_chance else agreement.skill)
@@ -99,7 +99,7 @@ def _initialize(
     proba: Shards | None,
     agreement: Agreement,
 ) -> tuple[ConsensusModel, Shards]:
-    """Estimate the model from the vote, and give the shards of `_Shard` for EM."""
+    """Estimate the model from the vote, and prepare each shard for EM."""
     given, n_tasks, n_under_three = shards.total(_count_answers)
     if levels is None:
         vote = Vote(_vote_weights(given), None)
@@ -212,7 +212,7 @@ def _vote_share(n_given: np.ndarray, roles: Roles) -> float:
 
 
 def _calibrated(model: ConsensusModel, skill: float) -> ConsensusModel:
-    """Temper the model, so that an answer weighs as the agreed `skill` allows."""
+    """Temper the model, so that an answer weighs no more than `skill` implies."""
     if isinstance(model.workers, Ratings):
         is_useless = model.workers.care[-1] < _LEAST_CARE
         return replace(model, vote_share=1.0) if is_useless else model

@@ -101,7 +101,7 @@ class WeightedVotes:
         self.has_overlap = self.n_effective > 1.5
 
     def peers(self, group: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For each answer, weigh those from outside its `group` that agree, and all."""
+        """Give the weight of each answer's peers in other groups: agreeing, and all."""
         votes, weight = self.votes, self.weight
         source = votes.sources(self.roles.is_anonymous, group)
         own = own_agreeing = weight

@@ -46,7 +46,7 @@ class Vote:
     def shares(self, tally: np.ndarray, class_shares: np.ndarray) -> np.ndarray:
         """Give the vote shares, smoothed by pseudo-answers."""
         n, levels = tally.sum(axis=1, keepdims=True), self.levels
-        # They are spread evenly, but a rare class gets fewer unless someone gave it.
+        # Pseudo-answers are uniform, except that a rare class with no vote gets fewer.
         pseudo = np.maximum(np.minimum(len(class_shares) * class_shares, 1), tally > 0)
         pseudo /= pseudo.sum(axis=1, keepdims=True)
         if levels is not None:
