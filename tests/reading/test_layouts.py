@@ -521,13 +521,39 @@ def test_json_of_the_split_orient_keeps_its_index(tmp_path):
     assert answers["task"].astype(int).unique().tolist() == [100, 101]
 
 
-@pytest.mark.parametrize("index", [[100, 101], ["p", "q"], [0, 1]])
+@pytest.mark.parametrize("index", [["p", "q"], [0, 1]])
 def test_parquet_keeps_an_unnamed_index_as_csv_does(tmp_path, write, index):
     sheet = SHEET.set_axis(index)
     sheet.to_parquet(path := tmp_path / "a.parquet")
     found = rows(path, layout="wide")
     assert found == rows(write(sheet.to_csv()), layout="wide")
     assert found[0][0] == str(index[0])
+
+
+def test_an_unnamed_index_of_integers_may_be_left_by_a_shuffle(tmp_path):
+    SHEET.set_axis([7, 3]).to_parquet(path := tmp_path / "a.parquet")
+    with pytest.warns(UserWarning, match="not its unnamed index.*rename_axis"):
+        assert {row[0] for row in rows(path, layout="wide")} == {"0", "1"}
+    LONG.sample(frac=1, random_state=0).to_parquet(path)
+    assert rows(path) == ROWS
+
+
+@pytest.mark.parametrize("name", ["All", "Gesamt"])
+def test_the_margins_of_a_crosstab_are_no_votes(write, name):
+    counts = pd.crosstab(LONG["item"], LONG["label"], margins=True, margins_name=name)
+    path = write(csv(counts))
+    with pytest.raises(ValueError, match=f"not plainly alike: see '{name}'"):
+        rows(path, layout="counts")
+    with pytest.warns(UserWarning, match="row 8 .* sum up the others"):
+        assert rows(path, layout="counts", label=CLASSES) == VOTES
+
+
+def test_json_that_may_be_transposed_says_so(write):
+    table = WIDE.reset_index(drop=True).set_axis(["r1", "r2", "r3"], axis=1)
+    with pytest.warns(UserWarning, match="'r1', 'r2', 'r3' were taken for rows"):
+        rows(write(table.to_json(), "a.json"), layout="wide")
+    path = write(table.to_json(orient="records"), "b.json")
+    assert {row[1] for row in rows(path, layout="wide")} == {"r1", "r2", "r3"}
 
 
 def test_parquet_columns_of_several_levels(tmp_path):

@@ -244,6 +244,12 @@ def _add_ids(part: Part, request: Request) -> None:
         ids = table.index if is_keyed(table) else np.arange(len(table))
         rows[role] = as_text(pd.Series(ids)).array[rows.index]
         columns[role] = "its keys" if is_keyed(table) else ROW_NUMBERS
+    if ROW_NUMBERS in columns.values() and "has_unused_index" in table.attrs:
+        warn(
+            f"The ids of {table.attrs['path']} are its row numbers from 0, and not its "
+            "unnamed index. If that holds the ids, name it with rename_axis before you "
+            "save the file; if not, save it with index=False."
+        )
     if columns["task"] == ROW_NUMBERS and len(without_empty_rows(table)) < len(table):
         warn(
             f"The tasks of {table.attrs['path']} are its row numbers from 0, and each "
@@ -328,7 +334,9 @@ def _without_blanks(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
 def _without_totals(rows: pd.DataFrame, origin: Origin) -> pd.DataFrame:
     role = "worker" if origin.request.layout == "survey" else "task"
     while len(rows) and origin.request.layout != "long":
-        if not _cells.SUMMARY_ROW.fullmatch(last := rows[role].iloc[-1]):
+        is_sum = origin.request.layout == "counts" and _checks.ends_with_sums(rows)
+        last = rows[role].iloc[-1]
+        if not (is_sum or _cells.SUMMARY_ROW.fullmatch(last)):
             break
         warn(
             f"Left out row {rows.index[-1]} of {origin.path}, {last!r}, which seems to "

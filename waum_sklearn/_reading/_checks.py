@@ -21,6 +21,7 @@ READ_TICKS = cure(
     "To read each box as a question of yes or no, give {}.", question="@class"
 )
 
+_ROWS_OF_A_SUM = 4  # with fewer, a row or a column may add up the others by chance
 _FEW_ANSWERS = 4  # fewer have no shape to judge
 _MANY_REPEATS = 1 / 3
 _FAILED_FORMULAS = {"#DIV/0!", "#N/A", "#NAME?", "#NUM!", "#REF!", "#VALUE!"}
@@ -114,9 +115,12 @@ def _unlike_votes(cells: pd.DataFrame) -> list[str]:
     votes = numbers.groupby([cells.index, keys]).sum().unstack(fill_value=0)
     votes = votes.iloc[:-1]  # the last row may hold totals
     totals = votes.sum(axis=1)
-    if votes.shape[1] < 3 or totals.nunique() < 2:
+    if votes.shape[1] < 3:
         return []
     rest = votes.rsub(totals, axis=0)
+    is_sum = (votes == rest).all() & (len(votes) >= _ROWS_OF_A_SUM)
+    if is_sum.any() or totals.nunique() < 2:
+        return votes.columns[is_sum].tolist()
     # Without such a column, every task has as many votes.
     spoils_totals = (rest.nunique() == 1) & ((votes.nunique() > 1).sum() > 1)
     is_id = (votes.diff().iloc[1:] > 0).all()
@@ -124,6 +128,14 @@ def _unlike_votes(cells: pd.DataFrame) -> list[str]:
     is_remark = (votes.min() > 0) & np.array([bool(_REMARK.search(n)) for n in votes])
     is_odd = is_huge | is_remark | ((spoils_totals | is_id) & (len(votes) >= FEW_ROWS))
     return votes.columns[is_odd].tolist()
+
+
+def ends_with_sums(votes: pd.DataFrame) -> bool:
+    """Tell whether the last row of counts adds up the others, class by class."""
+    is_last = votes.index == votes.index[-1]
+    last = votes["label"][is_last].value_counts(sort=False)
+    rest = votes["label"][~is_last].value_counts(sort=False)
+    return last.equals(rest) and votes.index.nunique() > _ROWS_OF_A_SUM
 
 
 def common_inputs(origins: list[Origin]) -> list[str]:

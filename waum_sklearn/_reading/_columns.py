@@ -140,9 +140,10 @@ def no_column(table: pd.DataFrame, names: Sequence[str]) -> ValueError:
     for outer in find_fields(table, names[0].rpartition(".")[0], INPUT + OUTPUT):
         if keys := outer.keys(table):
             what, there = f"The keys inside {outer.name!r}", keys
+    unnamed = " If it is the column with no name, name it." * ("" in there)
     return ValueError(
         f"There is no column {some(names)}. {what} are {some(there, _NAMES_SHOWN)}. "
-        "Check the name, and the file's header."
+        f"Check the name, and the file's header.{unnamed}"
     )
 
 

@@ -19,7 +19,7 @@ from zipfile import BadZipFile, ZipFile
 import pandas as pd
 
 from .._utils._extras import import_extra
-from .._utils._messages import cure, message_of, some
+from .._utils._messages import cure, message_of, some, warn
 from ._cells import column_key, decode_json, objects, to_text
 from ._sheets import read_delimited, read_workbook
 
@@ -202,7 +202,7 @@ def _whole_rows(content: bytes, suffix: str) -> bytes:
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
-    """Read a Parquet file, with the columns that the same table has as CSV."""
+    """Read a Parquet file, whose index is a column if it surely holds ids."""
     pyarrow = import_extra("pyarrow", "files")
     try:
         # Nullable integers keep every digit beside a missing value.
@@ -211,9 +211,11 @@ def _read_parquet(path: Path) -> pd.DataFrame:
         raise ValueError("It is not a Parquet file, or is damaged.") from error
     if isinstance(table.columns, pd.MultiIndex):
         table.columns = [".".join(map(str, levels)) for levels in table.columns]
-    is_numbered = table.index.equals(pd.RangeIndex(len(table)))
-    if table.index.names == [None] and table.index.is_unique and not is_numbered:
-        table.index.name = ""
+    if table.index.names == [None] and table.index.is_unique:
+        if table.index.dtype.kind not in "iu":
+            table.index.name = ""
+        elif (table.index != pd.RangeIndex(len(table))).any():
+            table.attrs["has_unused_index"] = True  # ids, or what a shuffle left
     index = [n for n in table.index.names if n is not None and n not in table]
     table = (table.reset_index(index) if index else table).rename(columns=to_text)
     return table.set_axis(pd.RangeIndex(1, len(table) + 1))
@@ -343,8 +345,15 @@ def _are_columns(content: Record, has_known_name: bool) -> bool:
     if any(column.keys() != first.keys() for column in columns):
         return False
     # Columns are few and have names, and their rows are many and have numbers.
-    return has_known_name or (
-        len(first) > len(columns)
-        and all(map(str.isdecimal, first))
-        and not all(re.search(r"\d|\.\w+$", name) for name in content)
-    )
+    has_numbered_rows = len(first) > len(columns) and all(map(str.isdecimal, first))
+    if has_known_name or not has_numbered_rows:
+        return has_known_name
+    if not all(re.search(r"\d|\.\w+$", name) for name in content):
+        return True
+    if not all(map(str.isdecimal, content)):
+        warn(
+            f"The JSON keys {some(list(content))} were taken for rows, with the "
+            f"columns {some(list(first))}. If it is the other way round, as "
+            'DataFrame.to_json writes by default, save it with orient="records".'
+        )
+    return False
