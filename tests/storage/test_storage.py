@@ -33,7 +33,7 @@ VALUES = [quick(), DawidSkene(), CrowdLabels({0: {0: 0}}, [0]), TextEncoder()]
 FITTED = sorted(
     str(path.relative_to(FOLDER).with_suffix(""))
     for path in FOLDER.glob("*/*.pkl")
-    if path.stem not in ("labels", "asked", "unfitted")
+    if path.stem not in ("labels", "asked", "unfitted", "ordered")
 )
 
 
@@ -90,6 +90,12 @@ def test_stored_crowd_labels(load, version):
     assert y.tasks.tolist() == expected.tasks.tolist()
     assert y.to_frame().to_dict("list") == expected.to_frame().to_dict("list")
     assert y[1:].gold.to_dict() == {"t1": "dog"}
+
+
+def test_a_stored_posterior_keeps_the_order_of_its_categorical(load):
+    est = load("2/ordered")
+    assert est.consensus.order == "auto"
+    assert "expected" in est.with_alpha(0.1, crowd()[0]).task_report()
 
 
 def test_stored_questions(load):

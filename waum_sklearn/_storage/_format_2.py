@@ -23,6 +23,9 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
     if (fitted := state.get("_cross_fitted")) is not None:
         model, _ = _refitted(fitted["model"], read(state["_aligned"]["answers"]), read)
         state["_cross_fitted"] = fitted | {"model": model}
+        for consensus in (state["consensus"], state["_fitted_params"]["consensus"]):
+            if model.scale and consensus and consensus.order is None:
+                consensus.order = "auto"  # None took the order of a Categorical
     elif "_saw_proba" in state:
         model, n_iter = _refitted(state["_model"], read(state["_answers"]), read)
         scale = model.scale
