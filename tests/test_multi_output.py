@@ -223,6 +223,7 @@ def test_crowd_labels_keep_the_questions():
     ("answers", "gold", "message"),
     [
         (ANSWERS, {"t0": "ant"}, "keyed by task and question"),
+        (ANSWERS, ANSWERS[:1].drop(columns="worker"), "table.set_index"),
         (ANSWERS, {("t0", "Animal"): "ant"}, "questions 'Animal' of gold"),
         (ANSWERS, {("t0", "animal"): "Ant"}, "Question 'animal': The labels 'Ant'"),
         (ANSWERS.drop(columns="question"), None, "no column 'question'"),

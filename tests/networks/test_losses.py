@@ -66,7 +66,8 @@ def test_nll_loss_is_the_cross_entropy_of_the_logits(numbered, module, cure):
     assert_allclose(*(e.predict_proba(numbered[0]) for e in (est, expected)), atol=1e-5)
 
 
-def test_kl_divergence_trains_the_final_network_as_cross_entropy_does(numbered):
-    final = {"criterion": nn.KLDivLoss(reduction="batchmean")}
-    est, expected = quick(final_params=final).fit(*numbered), quick().fit(*numbered)
+def test_kl_divergence_trains_as_cross_entropy_does(numbered):
+    est = quick(criterion=nn.KLDivLoss(reduction="batchmean")).fit(*numbered)
+    expected = quick().fit(*numbered)
+    assert_allclose(est.waum_, expected.waum_, atol=1e-4)
     assert_allclose(*(e.predict_proba(numbered[0]) for e in (est, expected)), atol=1e-4)

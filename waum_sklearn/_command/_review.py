@@ -130,7 +130,7 @@ def _labels_in_run(
             [(label, meant), *_] = typos.items()
             raise ValueError(
                 f"The label {label!r} is spelled {meant!r} in the answers. Spell it "
-                f"that way in {path} too."
+                f"that way in {path} too, as text."
             )
     return latest_labels(found)
 

@@ -37,8 +37,9 @@ def with_truth(answers: ShardedAnswers, gold: Any, audit: Any) -> ShardedAnswers
         is_found = answers.shards.total(_has_tasks, labels.index)
         if len(absent := labels.index[~is_found]):
             raise ValueError(
-                f"{source} names tasks that are not in tasks: {some(absent)}. Add "
-                f"them, or select the others with {source}[{source}.index.isin(tasks)]."
+                f"{source} names tasks that are not in tasks: {some(absent)}. Leave "
+                "them out or, if they only lack answers, list them in the tasks of "
+                f"CrowdLabels(answers, tasks, {source}=...)."
                 + type_hint(absent, answers.shards.gather(_first_tasks)[0])
             )
         shards = answers.shards.map(_set_truth, labels, classes, source == "audit")

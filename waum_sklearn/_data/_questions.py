@@ -119,7 +119,7 @@ def split_labels(labels: Any, source: str, questions: pd.Index) -> dict[Any, pd.
     """Give by question, each keyed by task, labels that are keyed by both."""
     if labels is None or len(labels) == 0:
         return {}
-    if isinstance(labels, pd.DataFrame):
+    if isinstance(labels, pd.DataFrame) and not {"task", "question"} <= {*labels}:
         parts = {question: column.dropna() for question, column in labels.items()}
     elif is_keyed_by_question(labels):
         labels = pd.Series(labels, dtype=object)

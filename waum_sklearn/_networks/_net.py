@@ -298,6 +298,8 @@ def _apply_criterion(criterion: Any, logits: torch.Tensor, target: Any) -> torch
     """Call the criterion, on log-probabilities if that is what it takes."""
     if isinstance(criterion, nn.NLLLoss | nn.KLDivLoss):
         logits = logits.log_softmax(dim=1)
+    if isinstance(criterion, nn.KLDivLoss) and target.ndim == 1:
+        target = nn.functional.one_hot(target, logits.shape[1]).to(logits.dtype)
     return criterion(logits, target)
 
 

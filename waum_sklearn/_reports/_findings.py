@@ -45,7 +45,7 @@ class Findings:
         if self.is_gold_chosen:
             yield (
                 "The gold labels do not look like a random sample, so they fix only "
-                "their own tasks. An audit of random tasks corrects the rest."
+                "their own tasks. Only random samples, such as audits, teach the fit."
             )
         yield from self.warnings
 
