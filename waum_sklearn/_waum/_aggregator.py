@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -360,28 +359,10 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
     def _label(self, setup: Setup) -> None:
         """Estimate the workers on the kept tasks, aggregate, and learn the labels."""
         answers, X, kept = setup.answers, setup.X, self.kept_
-        self.dawid_skene_ = self._fit_dawid_skene(answers)
         if self.aggregation in CROSS_FITTED:
-            fit, predictors = cross_fit(setup, kept)
-            self._cross_fitted = CrossFitted(fit.model, predictors)
-            self._consensus, self._beliefs = None, None
-            [probas] = fit.probas.collect()
-            targets = setup.label_method.targets(answers.votes, fit)
-            if fit.posteriors is None:
-                warn_of_overruled_classes(answers, probas)
-            else:
-                [self._beliefs] = fit.posteriors.collect()
+            probas, targets = self._label_with_features(setup)
         else:
-            label = partial(published_labels, self.aggregation)
-            probas = targets = label(self.dawid_skene_, answers)
-            fit = fit_confidence(
-                setup.label_method,
-                answers,
-                lambda y: label(self._fit_dawid_skene(y), y),
-            )
-            self._cross_fitted, self._consensus = None, fit.model
-            [self._beliefs] = fit.probas.collect()
-        self._checks, self.feature_weight_ = fit.checks, fit.model.feature_weight
+            probas = targets = self._label_as_published(setup)
         self.feature_model_ = None
         if self.train_final:
             final = setup.final.fit(X, np.flatnonzero(kept), targets, self._seed)
@@ -391,6 +372,35 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
                 self.net_ = final
         self.probas_ = self._fill_unanswered(probas, answers, X)
         self.labels_ = self.classes_[self.probas_.argmax(axis=1)]
+
+    def _label_with_features(self, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
+        """Give the soft labels, and the targets of the final network."""
+        fit, predictors = cross_fit(setup, self.kept_)
+        self._cross_fitted = CrossFitted(fit.model, predictors)
+        self._checks, self.feature_weight_ = fit.checks, fit.model.feature_weight
+        self._consensus, self._beliefs = None, None
+        [probas] = fit.probas.collect()
+        if fit.posteriors is None:
+            warn_of_overruled_classes(setup.answers, probas)
+        else:
+            [self._beliefs] = fit.posteriors.collect()
+        self.dawid_skene_ = self._fit_dawid_skene(setup.answers)
+        return probas, setup.label_method.targets(setup.answers.votes, fit)
+
+    def _label_as_published(self, setup: Setup) -> np.ndarray:
+        """Give the soft labels of one of the paper's methods."""
+
+        def label(answers: Answers) -> np.ndarray:
+            model = self._fit_dawid_skene(answers)
+            return published_labels(self.aggregation, model, answers)
+
+        # This takes the most memory, so it runs before the other results exist.
+        fit = fit_confidence(setup.label_method, setup.answers, label)
+        self._cross_fitted, self._consensus = None, fit.model
+        self._checks, self.feature_weight_ = fit.checks, 0.0
+        [self._beliefs] = fit.probas.collect()
+        self.dawid_skene_ = self._fit_dawid_skene(setup.answers)
+        return published_labels(self.aggregation, self.dawid_skene_, setup.answers)
 
     def _fit_dawid_skene(self, answers: Answers) -> DawidSkene:
         kept = answers.where(self.kept_ & (answers.votes.n_answers > 0))
