@@ -1,5 +1,7 @@
 """Fits on two Dask workers, each a process on this machine."""
 
+import logging
+
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -87,6 +89,13 @@ def test_dask_knows_the_size_of_a_shard(client):
     shards.gather(len)
     sizes = client.nbytes([value.key for value in shards.values], summary=False)
     assert list(sizes.values()) == pytest.approx([8e5] * 2, rel=0.01)
+
+
+def test_a_fit_logs_no_warning(caplog, monkeypatch):
+    monkeypatch.setattr(logging.getLogger("distributed"), "propagate", True)
+    with Client(processes=False, protocol="tcp", n_workers=1, **LOOPBACK):
+        Consensus().fit(FRAME, audit={0: 0, 1: 1})
+    assert "Sizeof calculation" not in caplog.text
 
 
 def test_results_of_a_closed_cluster_name_the_cure():

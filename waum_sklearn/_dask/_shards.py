@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import dask.dataframe as dd
 import numpy as np
@@ -77,7 +78,7 @@ class _Opaque:
 
     def __sizeof__(self) -> int:
         arrays: list[pickle.PickleBuffer] = []  # these are not copied
-        rest = pickle.dumps(self.value, protocol=5, buffer_callback=arrays.append)
+        rest = cloudpickle.dumps(self.value, protocol=5, buffer_callback=arrays.append)
         return len(rest) + sum(array.raw().nbytes for array in arrays)
 
 

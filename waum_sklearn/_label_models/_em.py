@@ -1,6 +1,7 @@
 """The one EM loop. The posteriors stay with their shards, and only counts leave."""
 
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -40,14 +41,16 @@ def run_em(
 
     `shards` holds `EMShard`, whose E step also receives `args`.
     """
-    n_tasks = max(1, shards.total(lambda shard: shard.is_counted.sum()))
+    # Apart from the shards, so that a cluster need not move those to compare results.
+    is_counted = shards.map(attrgetter("is_counted"))
+    n_tasks = max(1, is_counted.total(np.count_nonzero))
     posteriors, n_iter, converged = shards.map(lambda shard: shard.start()), 0, False
     while n_iter < max_iter and not converged:
         model = m_step(shards.total(_count, posteriors))
         before, posteriors = posteriors, shards.map(_e_step, model, *args)
         n_iter += 1
         if tol > 0:
-            converged = shards.total(_distance, before, posteriors) / n_tasks < tol
+            converged = is_counted.total(_distance, before, posteriors) / n_tasks < tol
         del before  # the counts need its memory
     return EMResult(model, posteriors, n_iter, bool(converged))
 
@@ -60,8 +63,8 @@ def _e_step(shard: EMShard, *args: Any) -> np.ndarray:
     return shard.e_step(*args)
 
 
-def _distance(shard: EMShard, before: np.ndarray, after: np.ndarray) -> float:
+def _distance(is_counted: np.ndarray, before: np.ndarray, after: np.ndarray) -> float:
     return sum(
-        (shard.is_counted[rows] @ np.abs(after[rows] - before[rows])).sum()
+        (is_counted[rows] @ np.abs(after[rows] - before[rows])).sum()
         for rows in row_blocks(*after.shape)
     )
