@@ -5,11 +5,15 @@ const N_CLASSES_WITHOUT_SEARCH = 12;
 const N_CLASSES_LISTED = 40;
 const N_TASKS_PER_GOAL = 100;
 const N_RECENT = 20;
+const STORAGE_DELAY_MS = 100;
 
 const $ = (id) => document.getElementById(id);
 const data = JSON.parse($("data").textContent);
 const questions = data.questions.map(arrange);
 const items = { check: itemsOf(data.check.tasks, questions), audit: itemsOf(data.audit.tasks, questions) };
+// On a busy machine, Chromium may give a file that asks at once an empty storage, which keeps
+// nothing. The wait blocks, so that no key is pressed on a page that is not ready.
+for (const end = performance.now() + STORAGE_DELAY_MS; performance.now() < end; );
 const decisions = new Decisions(data, items);
 const openQueue = (name) => new Queue(name, items[name], decisions);
 let queue = openQueue(location.hash === "#audit" ? "audit" : "check");
