@@ -1,13 +1,14 @@
 """Fits on two Dask workers, each a process on this machine."""
 
 import logging
+import time
 
 import dask
 import dask.dataframe as dd
 import numpy as np
 import psutil
 import pytest
-from distributed import Client, LocalCluster, futures_of
+from distributed import Client, LocalCluster, futures_of, wait
 from numpy.testing import assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
@@ -75,13 +76,25 @@ def test_killing_a_worker_changes_no_result(client, monkeypatch, model):
 
 
 def test_iterations_leave_nothing_behind(client, monkeypatch):
-    def count_tasks(step, posteriors):
-        return client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks))
+    def scheduled():
+        return client.run_on_scheduler(lambda dask_scheduler: set(dask_scheduler.tasks))
 
-    n_tasks = at_each_iteration(monkeypatch, count_tasks)
+    def look(step, posteriors):
+        wait(posteriors.values)
+        if step == 7:
+            earlier = set().union(*seen[2:7]) - seen[1]
+            assert len(earlier) >= 5 * FRAME.npartitions
+            # Dask forgets a task some time after its last holder has let go.
+            deadline = time.monotonic() + 30
+            while (left := earlier & scheduled()) and time.monotonic() < deadline:
+                time.sleep(0.01)
+            assert not left
+        return scheduled()
+
+    seen = at_each_iteration(monkeypatch, look)
     with pytest.warns(ConvergenceWarning):
         DawidSkene(max_iter=8, tol=0).fit(FRAME)
-    assert min(n_tasks[-3:]) <= max(n_tasks[1:3])
+    assert len(seen) >= 8
 
 
 def test_dask_knows_the_size_of_a_shard(client):
