@@ -344,3 +344,31 @@ def test_the_music_export_is_the_music_set(shared):
     expected = pd.read_csv(shared / "data/music/answers.csv")
     found = read_answers(shared / "exports/mturk_music_trimmed_columns.csv")
     assert np.array_equal(found, expected)
+
+
+@pytest.mark.parametrize("header", ["worker,task,label", "Label,Task,Worker"])
+def test_joined_files_with_another_header_are_refused(write, header):
+    with pytest.raises(ValueError, match="Row 7 is another header.*separate files"):
+        rows(write(f"{CSV}{header}\nw3,7,None\n"))
+
+
+def test_files_of_one_name_are_not_taken_for_one_worker(tmp_path):
+    paths = [tmp_path / worker / "labels.csv" for worker in ("ann", "bo")]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_text("task,label\na,cat\nb,dog\n")
+    with pytest.raises(ValueError, match="named 'labels'.*after its worker"):
+        read_answers(paths, worker="@file")
+
+
+@pytest.mark.parametrize(
+    ("cell", "labels"),
+    [
+        ("[np.int64(0), np.int64(-2)]", ["0", "-2"]),
+        ("[np.True_, np.False_]", ["True", "False"]),
+        ("[np.str_('a'), 'np.int64(1)']", ["a", "np.int64(1)"]),
+    ],
+)
+def test_lists_as_numpy_2_prints_their_items(write, cell, labels):
+    answers = rows(write(f'id,votes\nt,"{cell}"\n'), layout="nested", label="votes")
+    assert [row[2] for row in answers] == labels

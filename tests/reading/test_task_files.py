@@ -9,6 +9,7 @@ from waum_sklearn._reading import _task_files
 from waum_sklearn._reading._task_files import (
     match_images,
     read_array,
+    read_gold,
     read_groups,
     read_texts,
     read_workers,
@@ -216,3 +217,11 @@ def test_an_image_from_another_subfolder_than_the_id_names_is_reported():
 def test_a_missing_or_duplicate_name_is_reported(tasks, files, message):
     with pytest.raises(ValueError, match=message):
         match(tasks, *files)
+
+
+@pytest.mark.parametrize("rival", ["gold", "true_label", "Ground truth"])
+def test_true_labels_beside_a_column_of_labels_are_refused(write, rival):
+    with pytest.raises(ValueError, match=f"both 'label' and '{rival}'"):
+        read_gold(write(f"task,label,{rival}\na,cat,dog\n"), "task")
+    results = write("task,label,proba_gold,proba_truth\na,gold,1,0\n")
+    assert read_gold(results, "task").to_dict() == {"a": "gold"}

@@ -45,6 +45,35 @@ def test_a_taxonomy_keeps_its_branches_and_a_rating_its_number(write):
     ]
 
 
+def test_a_taxonomy_with_no_branches_is_not_spelled_out(write):
+    given = [annotation(1, 1, ["cat"], "taxonomy"), annotation(2, 2, [4], "taxonomy")]
+    assert [row[2] for row in rows(write([task(1, *given)], "a.json"))] == ["cat", "4"]
+
+
+@pytest.mark.parametrize("at", [0, 150])
+def test_an_irregular_task_does_not_hide_an_export_of_label_studio(write, at):
+    def answered(n):
+        return task(n, *(annotation(2 * n + w, w, [f"c{n % 2}"]) for w in (1, 2)))
+
+    tasks = list(map(answered, range(200)))
+    tasks[at]["annotations"] = None
+    assert len(rows(write(tasks, "a.json"))) == 2 * 199
+    tasks[at] = answered(at)
+    tasks[at]["annotations"][0]["result"][0]["from_name"] = None
+    for damaged in (tasks[at], answered(at) | {"data": None}):
+        tasks[at] = damaged
+        with pytest.raises(ValueError, match=f"the id {at} .*Delete or correct"):
+            rows(write(tasks, "a.json"))
+
+
+@pytest.mark.filterwarnings("ignore:Skipped", "ignore:Left out")
+@pytest.mark.parametrize("empty", [None, {"user_id": "c", "status": "discarded"}])
+def test_a_response_of_argilla_may_have_no_value(write, empty):
+    given = [{"user_id": u, "value": "cat", "status": "submitted"} for u in "ab"]
+    record = {"external_id": "t", "text": "x", "pet": [*given, empty]}
+    assert rows(write([record], "a.json")) == [["t", "a", "cat"], ["t", "b", "cat"]]
+
+
 def test_the_last_review_decides(write):
     no, yes = (
         {"accepted": False, "created_at": "1"},

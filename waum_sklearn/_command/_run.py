@@ -21,7 +21,7 @@ from .._reading._cells import to_text
 from .._reading._task_files import read_groups
 from .._reports._summary import summarize
 from .._storage._archive import MODEL, write_archive
-from .._utils._messages import in_flags, some, warnings_as_notes
+from .._utils._messages import in_flags, some, warn, warnings_as_notes
 from .._utils._spreadsheets import unguarded
 from . import _inputs, _results
 from ._features import learn_features
@@ -163,6 +163,8 @@ def _estimator(flags: Namespace, consensus: Consensus, answers: Answers) -> Any:
     """Give the estimator of one question."""
     is_distribution = flags.aggregation == "distribution"
     if flags.kind == "none":
+        if flags.aggregation == "weighted":
+            warn("--aggregation weighted needs features, so the default was used.")
         return AnswerDistribution(consensus) if is_distribution else consensus
     from .._waum._aggregator import WAUMAggregator
 

@@ -190,6 +190,7 @@ def _read(
         files.append(rows.assign(file=number))
         origins.append(origin)
     rows, columns = _one_name_each(_cells.stacked(files), origins), origins[0].columns
+    _checks.check_file_names(rows, origins)
     _checks.check_items(rows, origins)
     rows = _without_void(_without_repeats(rows, origins))
     if request.allows_ticks:
@@ -227,6 +228,8 @@ def _answers_of(table: pd.DataFrame, request: Request) -> tuple[pd.DataFrame, Or
     _add_context(part, request)
     origin = Origin(table.attrs["path"], request, part.columns)
     rows = _tidied(part.rows.set_axis(table.index[part.rows.index]), origin)
+    if request.layout == "long":
+        _checks.check_headers(rows, table.columns)
     rows = _without_totals(_without_blanks(rows, origin), origin)
     for role in ("task", "worker", *(["question"] if request.question_columns else [])):
         _cells.check_ids(rows[role], role)

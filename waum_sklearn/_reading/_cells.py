@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import infer_dtype, union_categoricals
+from pandas.api.types import infer_dtype, is_list_like, union_categoricals
 
 from .._data._spelling import plain_spelling
 from .._utils._messages import some, warn
@@ -33,6 +33,10 @@ _OF_ONE_TYPE = ("string", "integer", "floating", "boolean", "empty")
 _WRAPPERS = {"choices", "rating", "label", "labels", "value", "on", "$oid", "content"}
 _QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 _PLAIN_STRINGS = re.compile(r"\['[^'\\]*'(?:, '[^'\\]*')*\]")
+# NumPy 2 prints 1 as np.int64(1). The first choice passes over quoted text.
+_NUMPY_SCALAR = re.compile(
+    rf"({_QUOTED})|np\.(?:(True|False)_|\w+\(({_QUOTED}|[-+.\w]+)\))"
+)
 _PRINTED_ITEM = re.compile(rf"{_QUOTED}|[^\s,'\"\[\]]+")
 _PRINTED_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|[-+.\w]++),?\s*)*+\]")
 _UNQUOTED_WORDS = re.compile(r"\[[^'\"]*[^\W\d][^'\"]*\]")
@@ -262,10 +266,11 @@ def _parsed(text: str) -> Any:
     with suppress(json.JSONDecodeError):
         return decode_json(text)
     # pandas saves a cell as Python prints it, and NumPy prints no commas.
+    printed = _NUMPY_SCALAR.sub(r"\1\2\3", text) if "np." in text else text
     with suppress(ValueError, TypeError, SyntaxError, MemoryError):
-        if _PRINTED_LIST.fullmatch(text) and not _UNQUOTED_WORDS.fullmatch(text):
-            return list(map(_printed_item, _PRINTED_ITEM.findall(text)))
-        if isinstance(value := ast.literal_eval(text), list | dict):
+        if _PRINTED_LIST.fullmatch(printed) and not _UNQUOTED_WORDS.fullmatch(printed):
+            return list(map(_printed_item, _PRINTED_ITEM.findall(printed)))
+        if isinstance(value := ast.literal_eval(printed), list | dict):
             return unpacked(value)
     return text
 
@@ -287,7 +292,10 @@ def unwrapped(cell: Any) -> Any:
         return cell
     if cell.keys() == {"taxonomy"} and isinstance(cell["taxonomy"], list):
         # Leaves of different branches may have one name, such as "other".
-        return unwrapped([" / ".join(map(str, path)) for path in cell["taxonomy"]])
+        paths = cell["taxonomy"]
+        return unwrapped(
+            [" / ".join(map(str, p)) if is_list_like(p) else p for p in paths]
+        )
     if len(cell) == 1 and cell.keys() <= _WRAPPERS:
         return unwrapped(*cell.values())
     if all(isinstance(value, bool) for value in cell.values()):  # radio buttons

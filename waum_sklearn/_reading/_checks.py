@@ -144,6 +144,30 @@ def common_inputs(origins: list[Origin]) -> list[str]:
     return [key for key in keys if all(key in origin.columns for origin in origins)]
 
 
+def check_headers(rows: pd.DataFrame, columns: pd.Index) -> None:
+    """Refuse another header among the answers: the rows under it would be misread."""
+    names = {column_key(name) for name in columns if _cells.as_number(name) is None}
+    for role in reversed(COLUMNS):  # labels are few, and leave few ids to look at
+        found = [text for text in distinct(rows[role]) if column_key(text) in names]
+        rows = rows[rows[role].isin(found)]
+    if len(rows):
+        raise ValueError(
+            f"Row {some(rows.index[:1])} is another header, unlike the first. If files "
+            "were joined into this one, give them as separate files."
+        )
+
+
+def check_file_names(rows: pd.DataFrame, origins: list[Origin]) -> None:
+    """Refuse to take files for one worker's, if they all have one name and overlap."""
+    if origins[0].request.worker != FILE or len(distinct(rows["worker"])) > 1:
+        return
+    if len(origins) > 1 and _with_several(rows, "task", "file"):
+        raise ValueError(
+            f"All the files are named {some(distinct(rows['worker']))}, so they would "
+            "count as one worker's. Name each file after its worker."
+        )
+
+
 def check_items(rows: pd.DataFrame, origins: list[Origin]) -> None:
     """Notice several items under one id, and one item under several."""
     request, keys = origins[0].request, common_inputs(origins)

@@ -143,7 +143,7 @@ def no_column(table: pd.DataFrame, names: Sequence[str]) -> ValueError:
     unnamed = " If it is the column with no name, name it." * ("" in there)
     return ValueError(
         f"There is no column {some(names)}. {what} are {some(there, _NAMES_SHOWN)}. "
-        f"Check the name, and the file's header.{unnamed}"
+        f"Check the name, or rename the column in the file's header.{unnamed}"
     )
 
 

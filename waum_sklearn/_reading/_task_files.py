@@ -17,7 +17,7 @@ from . import _cells
 from ._cells import as_text, check_ids, column_key, to_text
 from ._columns import INPUT, bare, find, no_column, require
 from ._files import read_table, reading, without_empty_rows
-from ._tools import TASK_NAMES, WORKER
+from ._tools import TASK_NAMES, TRUTH, WORKER
 
 # As features, these would give the answer away, or the order of the rows.
 _NOT_FEATURES = re.compile(
@@ -61,8 +61,12 @@ def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Ser
     with reading(path):
         table = without_empty_rows(read_table(path, [*names, "gold", "label"]))
         task, label = require(table, *names), require(table, "label", "gold")
-        if find(table, "gold") not in (None, label):
-            raise ValueError("It has a label and a gold column. Keep the reviewed one.")
+        keys = {n: column_key(n).removeprefix("ground") for n in table if n != label}
+        if rivals := [name for name in keys if TRUTH.match(keys[name])]:
+            raise ValueError(
+                f"It has both {label!r} and {some(rivals)}. Keep the reviewed column "
+                "alone, under the name 'label'."
+            )
         rows = as_text(table[task]).to_frame("task")
         if by_question:
             rows["question"] = as_text(table[require(table, "question")])

@@ -217,7 +217,7 @@ def is_label_studio(table: pd.DataFrame) -> bool:
             )
         return "result" in record and isinstance(record.get("task"), dict)
 
-    return len(table) > 0 and all(map(is_known, _records(table[:100])))
+    return any(map(is_known, _records(table[:100])))
 
 
 def without_upload(path: str) -> str:
@@ -227,11 +227,11 @@ def without_upload(path: str) -> str:
 
 def _label_studio(record: Record) -> Iterator[Record]:
     try:
-        is_task = "annotations" in record
+        is_task = "annotations" in record or "data" in record
         task = record if is_task else record["task"]
         # The prefix keeps an input from standing in for a question of the same name.
         inputs = {f"Input.{name}": value for name, value in task["data"].items()}
-        for annotation in record["annotations"] if is_task else [record]:
+        for annotation in record.get("annotations", []) if is_task else [record]:
             author = annotation.get("completed_by")
             if isinstance(author, dict):
                 author = author.get("id", author.get("email"))
@@ -248,8 +248,9 @@ def _label_studio(record: Record) -> Iterator[Record]:
             }
     except (KeyError, TypeError, AttributeError) as error:
         raise ValueError(
-            f"A record with the keys {some(list(record))} is not a task as Label "
-            "Studio exports it, unlike the first. Delete or correct it."
+            f"The record with the id {record.get('id')} and the keys "
+            f"{some(list(record))} is not a task as Label Studio exports it, unlike "
+            "the others. Delete or correct it."
         ) from error
 
 
@@ -268,7 +269,8 @@ def _results(annotation: Record) -> Record:
         if (kind := part["type"]) in ("choices", "rating", "taxonomy"):
             value = part["value"].get(kind)
             value = {kind: value} if kind == "taxonomy" else value
-            name = part["from_name"]
+            if not isinstance(name := part["from_name"], str):
+                raise TypeError(f"from_name is {name!r}")
             given[name] = [given[name], value] if name in given else value
     return given
 
@@ -292,7 +294,8 @@ def _argilla(table: pd.DataFrame, questions: list[str]) -> Iterator[Record]:
 
     def responses(record: Record, question: str) -> list[Record]:
         if not (users := listed(record, f"{question}.responses.users")):
-            return listed(unpacked(record.get("responses")) or record, question)
+            given = listed(unpacked(record.get("responses")) or record, question)
+            return [response for response in given if response is not None]
         values = listed(record, f"{question}.responses")
         statuses = listed(record, f"{question}.responses.status") or [None] * len(users)
         if not len(users) == len(values) == len(statuses):
@@ -315,7 +318,8 @@ def _argilla(table: pd.DataFrame, questions: list[str]) -> Iterator[Record]:
             for response in responses(record, question):
                 user, status = response.get("user_id"), response.get("status")
                 first = {**task, "user_id": user, "_response_status": status}
-                rows.setdefault(user, first)[f"Answer.{question}"] = response["value"]
+                row = rows.setdefault(user, first)
+                row[f"Answer.{question}"] = response.get("value")
         yield from rows.values()
 
 
