@@ -167,7 +167,7 @@ def test_settings_apply_where_they_can():
     fitted = MultiOutputAggregator(model).fit(join(ANSWERS, expert)).estimators_
     assert fitted["animal"].order_ == ["cat", "bee", "ant"]
     assert (fitted["animal"].reference, fitted["flies"].reference) == (["expert"], None)
-    with pytest.raises(ValueError, match="Question 'animal': reference names"):
+    with pytest.raises(ValueError, match="Question 'animal': reference= names"):
         MultiOutputAggregator(Consensus(reference=["nobody"])).fit(ANSWERS)
 
 

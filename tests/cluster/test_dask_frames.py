@@ -158,8 +158,8 @@ def test_ids_of_any_type(ids):
 
 def test_one_id_of_another_type_keeps_it():
     task = ANSWERS["task"].astype(object)
-    answers = ANSWERS.assign(task=task.where(task.index < len(task) - 1, "7"))
-    assert DawidSkene(tol=1).fit(as_given(answers)).tasks_[-2:].tolist() == [299, "7"]
+    answers = ANSWERS.assign(task=task.where(task.index < len(task) - 1, "777"))
+    assert DawidSkene(tol=1).fit(as_given(answers)).tasks_[-2:].tolist() == [299, "777"]
 
 
 def test_files_with_text_and_categories_of_their_own(tmp_path):
@@ -278,6 +278,11 @@ def test_types_that_differ_between_partitions():
 def test_work_in_memory_refuses_a_dask_frame(work):
     with pytest.raises(ValueError, match=r"\.compute\(\).*Consensus or DawidSkene"):
         work(as_given(table((0, "a", 0), (1, "a", 1))))
+
+
+def test_dawid_skene_refuses_true_labels_that_its_reports_would_not_heed():
+    with pytest.raises(ValueError, match=r"\.compute\(\) gives, or use Consensus"):
+        DawidSkene().fit(as_given(ANSWERS), audit={0: 0})
 
 
 def test_features_in_a_dask_frame_are_collected_with_their_ids():

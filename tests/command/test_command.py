@@ -26,6 +26,11 @@ from waum_sklearn._data import _answers
 pytestmark = pytest.mark.usefixtures("inputs")
 
 
+def test_the_weighted_vote_without_features_gets_a_note(capsys):
+    waum("--aggregation weighted")
+    assert "weighted needs features" in capsys.readouterr().err
+
+
 def test_features_give_what_the_library_gives(capsys):
     tasks = waum("--features features.csv --alpha 0.1 --seed 3")
     y = CrowdLabels(read_answers("answers.csv"), IDS)
@@ -395,8 +400,14 @@ def test_a_class_in_the_order_is_not_missing(order, is_noted, capsys):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("--order numeric", "'bad', 'good' are not distinct numbers"),
-        ("--order bad fine", "'good' are not in order"),
+        (
+            "--order numeric",
+            "'bad', 'good' are not distinct numbers, which --order numeric",
+        ),
+        (
+            "--order bad fine",
+            "'good' are not in the order 'bad', 'fine'. Add them to --order",
+        ),
         (
             "--order bad good --features features.csv --aggregation weighted",
             "uses none of",

@@ -52,6 +52,7 @@ def test_gold_task_without_answers_is_trained_on_and_brings_its_class(named):
     assert est.score(X_kept[:1], y[:1]) == (est.predict(X[:1])[0] == "asp")
 
 
+@pytest.mark.filterwarnings("ignore:The answers predict the true labels no better")
 def test_each_fold_gets_its_own_gold(named):
     X, answers = named
     gold = pd.Series("cat", X.index[::9])

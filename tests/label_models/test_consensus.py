@@ -258,9 +258,9 @@ def test_memory_follows_the_answers():
     [
         ({"order": "ordinal"}, None, "'order' parameter must be"),
         ({"order": [0, 1, 1]}, None, "'order' parameter must be"),
-        ({"order": ["0", "1"]}, None, "0, 1 are not in order"),
+        ({"order": ["0", "1"]}, None, "0, 1 are not in the order"),
         ({"groups": [["a", "b"]]}, None, "'groups' parameter must be"),
-        ({"groups": {"z": 1}}, None, "none of them has answered"),
+        ({"groups": {"z": 1}}, None, "none of them has an answer"),
         ({}, np.eye(2), "names no tasks"),
         ({}, pd.DataFrame(np.eye(2), [0, 5]), "no row for the tasks 1"),
         (

@@ -51,6 +51,41 @@ def test_truth_corrects_labels_and_confidence(panel, taught):
     assert_allclose(Consensus().fit(panel, gold=SAMPLE).probas_, taught.probas_)
 
 
+@pytest.mark.parametrize("source", ["gold", "audit"])
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.8, 0.15, 0.05], [0.1] * 10])
+def test_true_labels_on_the_wrong_tasks_change_no_other_label(shares, source):
+    truth = pd.Series(np.random.default_rng(1).choice(len(shares), 600, p=shares))
+    answers = make_crowd(truth, answers_per_task=3, random_state=1)
+    misplaced = truth.sample(150, random_state=1).reset_index(drop=True)
+    with pytest.warns(UserWarning, match="no better than chance.*row number"):
+        model = Consensus().fit(answers, **{source: misplaced})
+    blind = Consensus().fit(answers)
+    assert_array_equal(model.labels_[150:], blind.labels_[150:])
+    confidence = [one.probas_[150:].max(axis=1).mean() for one in (model, blind)]
+    assert confidence[0] < confidence[1] - 0.1
+    assert "no better than chance" in html_report(model)
+
+
+def test_a_published_method_notices_true_labels_on_the_wrong_tasks():
+    answers = make_crowd(TRUTH, answers_per_task=3, random_state=0)
+    y = CrowdLabels(answers, TRUTH.index, gold=SAMPLE.reset_index(drop=True))
+    with pytest.warns(UserWarning, match="no better than chance"):
+        quick().fit(pd.get_dummies(TRUTH).to_numpy(float), y)
+
+
+def test_a_crowd_that_swaps_classes_is_corrected():
+    answers = answers_of(TRUTH.map({"a": "b", "b": "c", "c": "a"}), [*"xyz"], 0.9, 0)
+    assert scores(Consensus().fit(answers, audit=SAMPLE))[0] > 0.9
+
+
+def test_a_blind_crowd_yields_to_a_class_that_it_seldom_gives():
+    truth = pd.Series("c", TRUTH.index).mask(TRUTH.index % 10 == 0, "a")
+    answers = answers_of(TRUTH.replace("c", "b"), [*"xyz"], 0.9, 0)
+    with pytest.warns(UserWarning, match="no better than chance"):
+        model = Consensus().fit(answers, audit=truth[SAMPLE.index])
+    assert np.mean(model.labels_[OTHERS] == truth[OTHERS]) > 0.85
+
+
 def test_correction_is_stored_for_later_batches(panel, taught):
     later = pickle.loads(pickle.dumps(taught)).predict_proba(panel)
     assert_allclose(later[OTHERS], taught.probas_[OTHERS])
@@ -183,7 +218,7 @@ def test_reference_alone_is_a_vote_and_ratings_take_the_median():
     answers = {0: {"p": 1, "q": 2, "r": 5}, 1: {"p": 5, "q": 5, "r": 1}}
     model = Consensus("numeric", reference=["p", "q", "r"]).fit(answers)
     assert model.labels_.tolist() == [2, 5]
-    with pytest.raises(ValueError, match="reference names the workers 'z'"):
+    with pytest.raises(ValueError, match="reference= names the workers 'z'"):
         Consensus(reference=["z"]).fit(answers)
 
 
@@ -244,7 +279,9 @@ def test_the_audit_that_a_warning_advises_brings_back_a_lost_class():
     task, worker = np.arange(800).repeat(7), np.tile(np.arange(7), 800)
     chance = np.where(truth[task], np.where(worker == 0, 0.9, 0.1), 0.02)
     answers = task, worker, (rng.random(len(task)) < chance).astype(int)
-    with pytest.warns(UserWarning, match="Every task got the label 0.*as audit="):
+    with pytest.warns(
+        UserWarning, match="Every task got the label 0.*CrowdLabels.audit="
+    ):
         Consensus().fit(answers)
     audit = truth.sample(150, random_state=0)
     fitted = Consensus().fit(CrowdLabels(answers, truth.index, audit=audit))

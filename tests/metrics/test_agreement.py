@@ -82,7 +82,7 @@ def test_scales_may_be_words_fractions_or_large(ratings, level):
     spelled_twice = steps.astype(str).where(
         steps.index % 2 == 0, steps.map("{:.1f}".format)
     )
-    for label in [words, steps / 8, steps + 10**12, spelled_twice]:
+    for label in [words, steps / 8, steps + 10**12, spelled_twice.astype("category")]:
         assert krippendorff_alpha(ratings.assign(label=label), level) == expected
     y = CrowdLabels(ratings.assign(label=words), range(40))
     assert krippendorff_alpha(y, level) == expected

@@ -142,6 +142,7 @@ def test_it_gets_the_dtypes_of_a_dataframe(mixed, names):
     assert seen[-1].to_numpy().tolist() == new.to_numpy().tolist()
 
 
+@pytest.mark.filterwarnings("ignore:There is too little overlap")
 def test_columns_can_be_chosen_by_dtype(mixed):
     X, truth = mixed
     categories = make_column_selector(dtype_include="category")

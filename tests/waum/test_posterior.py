@@ -155,6 +155,7 @@ def test_useless_real_features_are_ignored(load_set):
 
 
 @pytest.mark.filterwarnings("ignore:The network learned nothing")
+@pytest.mark.filterwarnings("ignore:There is too little overlap")
 def test_single_answers_keep_a_minority_class_when_the_features_are_useless():
     rng = np.random.default_rng(0)
     labels = np.arange(300) < 30
@@ -169,7 +170,8 @@ def test_good_features_mend_single_answers():
     X, truth = make_blobs(600, centers=4 * np.eye(2), random_state=0)
     answers = make_crowd(truth, answers_per_task=1, random_state=0)
     assert np.mean(answers["label"] == truth) < 0.85
-    assert np.mean(posterior().fit_predict(X, answers) == truth) > 0.97
+    with pytest.warns(UserWarning, match="too little overlap"):
+        assert np.mean(posterior().fit_predict(X, answers) == truth) > 0.97
 
 
 def test_class_that_no_fold_can_learn_survives_unanimous_votes():
@@ -184,7 +186,9 @@ def test_class_that_is_overruled_is_reported(crowd):
     X, y = crowd[0][:300], crowd[1][:300]
     answers = y.to_frame().query("task > 0")
     answers.loc[len(y.to_frame())] = 0, answers["worker"].iloc[0], 9
-    with pytest.warns(UserWarning, match="classes 9 win some votes.*as audit="):
+    with pytest.warns(
+        UserWarning, match="classes 9 win some votes.*CrowdLabels.audit="
+    ):
         est = posterior(alpha=0, lr=0.03).fit(X, answers)
     assert 9 not in est.labels_
 

@@ -18,6 +18,7 @@ pytestmark = [
     pytest.mark.filterwarnings("ignore:The features carry no signal"),
     pytest.mark.filterwarnings("ignore:The classes .* win some votes"),
     pytest.mark.filterwarnings("ignore:No worker gave"),
+    pytest.mark.filterwarnings("ignore:There is too little overlap"),
     pytest.mark.filterwarnings("ignore:Dawid-Skene did not converge"),
 ]
 seeded = settings(max_examples=12, derandomize=True, deadline=None, database=None)

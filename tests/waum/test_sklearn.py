@@ -38,6 +38,7 @@ def routing(request):
 
 
 @pytest.mark.filterwarnings("ignore:The features carry no signal")
+@pytest.mark.filterwarnings("ignore:There is too little overlap")
 @parametrize_with_checks(
     [WAUMAggregator(), WAUMAggregator(aggregation="posterior", max_epochs=4, lr=0.03)]
 )

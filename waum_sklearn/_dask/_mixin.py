@@ -8,7 +8,7 @@ import pandas as pd
 from .._data._answers import Answers
 from .._data._crowd_labels import to_answers
 from .._data._shards import ShardedAnswers, Shards
-from .._data._spelling import report_missing_marks
+from .._data._spelling import report_doubtful_classes
 from .._data._table import is_dask_frame
 from .._reports._findings import Checks, Findings
 from .._reports._summary import ReportsMixin
@@ -31,7 +31,7 @@ def to_shards(answers: Any, classes: np.ndarray | None = None) -> ShardedAnswers
     else:
         sharded = ShardedAnswers.of(to_answers(answers).with_classes(classes))
     if classes is None:
-        report_missing_marks(answers, sharded.meta.classes)
+        report_doubtful_classes(answers, sharded.meta.classes)
     return sharded
 
 

@@ -53,6 +53,8 @@ class Answers:
             task, tasks = factorize(table["task"])
         else:
             task = _locate(table["task"], tasks)
+        for role, ids in {"task": tasks, "worker": workers}.items():
+            _warn_of_twins(ids, role)
         votes = Votes(task, worker, label, len(tasks), len(workers), len(classes))
         dtype, order = table["label"].dtype, None
         if isinstance(dtype, pd.CategoricalDtype) and dtype.ordered:
@@ -216,6 +218,18 @@ def factorize(values: pd.Series) -> tuple[np.ndarray, pd.Index]:
     # Sorting the plain values ignores the order of a categorical's categories.
     rank, distinct = to_index(distinct).factorize(sort=True)
     return rank.astype(np.int32)[codes], distinct
+
+
+def _warn_of_twins(ids: pd.Index, role: str) -> None:
+    """Notice 1 beside "1", as when tables from different readers were joined."""
+    if ids.inferred_type != "mixed-integer":
+        return
+    if len(twins := ids[ids.astype(str).duplicated()]):
+        warn(
+            f"The {role} ids {some(twins)} are there both as numbers and as text, and "
+            f"count as different {role}s. If they are the same, convert the column: "
+            f"answers.astype({{{role!r}: str}})."
+        )
 
 
 def _locate(ids: pd.Series, tasks: pd.Index) -> np.ndarray:

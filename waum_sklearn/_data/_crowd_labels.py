@@ -16,7 +16,7 @@ from ._answers import Answers, check_task_ids, to_index
 from ._gold import with_truth
 from ._questions import UNNAMED, Questions, is_keyed_by_question, stack
 from ._shards import ShardedAnswers
-from ._spelling import MARKS_CHECKED, missing_marks, report_missing_marks
+from ._spelling import MARKS_CHECKED, missing_marks, report_doubtful_classes
 from ._table import (
     SEVERAL_QUESTIONS,
     has_several_questions,
@@ -91,7 +91,7 @@ class CrowdLabels(Stored):
             self._answers = Questions.encode(answers, tasks, gold, audit)
             return
         encoded = Answers.encode(to_frame(with_integer_keys(answers, tasks)), tasks)
-        report_missing_marks(answers, encoded.classes)
+        report_doubtful_classes(answers, encoded.classes)
         self._answers = with_truth(ShardedAnswers.of(encoded), gold, audit).meta
         if has_questions:
             asked = answers.groupby("task", observed=True)["question"].first()

@@ -14,7 +14,7 @@ from .._utils._messages import message_of, some, warn
 from ._answers import Answers, factorize, type_hint
 from ._gold import with_truth
 from ._shards import ShardedAnswers
-from ._spelling import report_missing_marks
+from ._spelling import report_doubtful_classes
 from ._table import is_missing, labelled_rows, refuse_dask, select_columns
 
 MAX_QUESTIONS = 1_000
@@ -46,7 +46,7 @@ class Questions:
 
         def encode(question: Hashable) -> Answers:
             answers = Answers.encode(parts[question], tasks)
-            report_missing_marks(parts[question], answers.classes)
+            report_doubtful_classes(parts[question], answers.classes)
             return answers
 
         names = pd.Index(list(parts), name="question", tupleize_cols=False)

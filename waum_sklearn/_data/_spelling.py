@@ -11,11 +11,13 @@ import pandas as pd
 from .._utils._messages import some, warn
 from ._table import is_dask_frame, is_long_table, to_frame
 
-# A key in the attrs of a long table whose marks for no answer are already reported.
+# A key in the attrs of a long table whose doubtful classes are already reported.
 MARKS_CHECKED = "waum_marks_checked"
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)")
-_NO_ANSWER = re.compile(r"(?i:n/?a|nan|null|<na>|\\n)|\?|\.|-+|[-\u2212](1|9+)(\.0)?")
+_NO_ANSWER = re.compile(
+    r"(?i:n/?a|nan|null|<na>|\\n)|\?|\.|-+|\{\}|[-\u2212](1|9+)(\.0)?"
+)
 
 
 def plain_spelling(text: str) -> str:
@@ -26,18 +28,18 @@ def plain_spelling(text: str) -> str:
     return re.sub(r"\.0*(?=\0|\Z)", "", unicodedata.normalize("NFKC", text).casefold())
 
 
+def _without_spelling(name: Any) -> str:
+    return plain_spelling("".join(str(name).split()))
+
+
 def misspelt(labels: Iterable[Any], classes: Iterable[Any]) -> dict[Hashable, Hashable]:
     """Give the class that is meant by each label which differs only in spelling."""
-
-    def plain(name: Any) -> str:
-        return plain_spelling("".join(str(name).split()))
-
     known = set(classes)
-    by_spelling = {plain(name): name for name in known}
+    by_spelling = {_without_spelling(name): name for name in known}
     return {
-        label: by_spelling[plain(label)]
+        label: by_spelling[plain]
         for label in labels
-        if label not in known and plain(label) in by_spelling
+        if label not in known and (plain := _without_spelling(label)) in by_spelling
     }
 
 
@@ -66,15 +68,25 @@ def missing_marks(classes: np.ndarray) -> list[Any]:
     return [spelled[text] for text in like_missing(spelled)]
 
 
-def report_missing_marks(answers: Any, classes: np.ndarray) -> None:
-    """Warn of `classes` that look like no answer, unless the table declares them."""
-    if not is_long_table(answers) or not (marks := missing_marks(classes)):
+def report_doubtful_classes(answers: Any, classes: np.ndarray) -> None:
+    """Warn of `classes` that look alike or like no answer, unless they are declared."""
+    marks = missing_marks(classes)
+    alike = classes[pd.Index(map(_without_spelling, classes)).duplicated(keep=False)]
+    if not is_long_table(answers) or not (marks or len(alike)):
         return
     table = answers if is_dask_frame(answers) else to_frame(answers)
     is_declared = isinstance(table.dtypes["label"], pd.CategoricalDtype)
-    if not is_declared and MARKS_CHECKED not in getattr(table, "attrs", {}):
+    if is_declared or MARKS_CHECKED in getattr(table, "attrs", {}):
+        return
+    declare = "say so with answers.astype({'label': 'category'})."
+    if marks:
         warn(
             f"{some(marks)} counts as a class, but looks like a missing answer. If it "
             f"is one, drop its rows: answers[~answers['label'].isin({marks!r})]. If it "
-            "is a class, say so with answers.astype({'label': 'category'})."
+            f"is a class, {declare}"
+        )
+    if len(alike):
+        warn(
+            f"Some of the classes {some(alike)} differ only in letter case, spaces or "
+            f"a final '.0'. If they are the same, spell them alike. If not, {declare}"
         )

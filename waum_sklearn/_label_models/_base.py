@@ -17,6 +17,8 @@ from .._reports._findings import Checks, Findings
 from .._reports._summary import FitSummary
 from .._utils._messages import cure, some, warn
 
+ENOUGH_CHECKS = 30  # true labels, after which no warning asks for more
+
 
 class LabelModel(Protocol):
     """A fitted model of how the workers answer. It holds no answer."""
@@ -75,6 +77,7 @@ def fit_confidence(
     fit = method.fit(ShardedAnswers.of(answers))
     if fit.checks is None:
         return fit
+    warn_of_findings(fit.model)
     held_out = published(answers.without_truth(fit.checks.tasks))[fit.checks.tasks]
     return fit._replace(checks=fit.checks.of_labels(held_out))
 
@@ -86,7 +89,8 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
 
     def _keep(self, answers: ShardedAnswers, fit: Labelling) -> None:
         """Store a fit. The check comes first, as it could still fail on a cluster."""
-        _warn_of_collapse(answers, fit.posteriors or fit.probas)
+        if fit.checks is None or len(fit.checks.tasks) < ENOUGH_CHECKS:
+            _warn_of_collapse(answers, fit.posteriors or fit.probas)
         self._model, self._checks, self.n_iter_ = fit.model, fit.checks, fit.n_iter
         self.workers_ = answers.meta.workers.to_numpy(copy=True)
         self.classes_ = answers.meta.classes.copy()
@@ -141,8 +145,10 @@ class LabelEstimator(ShardedResultsMixin, BaseEstimator):
         Returns
         -------
         ndarray of shape (n_tasks,)
-            The most probable classes; on a tie, the first in `classes_`. A Dask
-            DataFrame gives a Dask Series, indexed by task.
+            The most probable classes; on a tie, the first in `classes_`. The tasks are
+            in the order of `predict_proba`: by sorted id for a long table, in which
+            text such as "10" comes before "2". A Dask DataFrame gives a Dask Series,
+            indexed by task.
         """
         batch, probas = self._predict(answers, proba)
         return batch.hard_labels(probas)
@@ -236,9 +242,8 @@ class FeatureLabelEstimator(LabelEstimator):
         answers.meta.require_fittable()
         fit = self.__settings__(answers).fit(answers, match_proba(proba, answers))
         self._keep(answers, fit)
-        self._saw_proba, findings = proba is not None, fit.model.findings()
-        for warning in findings.warnings if findings else ():
-            warn(warning)
+        self._saw_proba = proba is not None
+        warn_of_findings(fit.model)
         if proba is not None and fit.model.feature_weight == 0:
             warn(
                 "proba carries no signal about the answers beyond their own labels, so "
@@ -246,6 +251,13 @@ class FeatureLabelEstimator(LabelEstimator):
                 "columns name the right tasks and classes, and that it is out of fold."
             )
         return self
+
+
+def warn_of_findings(model: LabelModel) -> None:
+    """Warn where a fitted model's confidence rests on little."""
+    findings = model.findings()
+    for warning in findings.warnings if findings else ():
+        warn(warning)
 
 
 def _warn_of_collapse(answers: ShardedAnswers, probas: Shards) -> None:

@@ -8,7 +8,9 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
 from .._dask._mixin import to_shards
+from .._data._gold import with_truth
 from .._data._shards import ShardedAnswers
+from .._data._table import is_dask_frame
 from .._reports._summary import FitSummary
 from .._storage._format import public
 from .._utils._messages import warn
@@ -82,7 +84,7 @@ class DawidSkene(LabelEstimator):
         self.tol = tol
         self.smoothing = smoothing
 
-    def fit(self, answers: Any) -> Self:
+    def fit(self, answers: Any, *, gold: Any = None, audit: Any = None) -> Self:
         """Estimate the workers' matrices and the tasks' posteriors.
 
         Parameters
@@ -92,6 +94,8 @@ class DawidSkene(LabelEstimator):
             three such arrays, ``{task: {worker: label}}``, or a `CrowdLabels`.
             With a Dask DataFrame, the results per task stay on the cluster, and
             `tasks_`, `probas_` and `labels_` are collected when they are read.
+        gold, audit : Series or dict, default=None
+            True labels, as in `CrowdLabels`, for answers in another form in memory.
 
         Returns
         -------
@@ -100,7 +104,12 @@ class DawidSkene(LabelEstimator):
         """
         COUNT.check(max_iter=self.max_iter)
         NON_NEGATIVE.check(tol=self.tol, smoothing=self.smoothing)
-        answers = to_shards(answers)
+        if is_dask_frame(answers) and (gold is not None or audit is not None):
+            raise ValueError(
+                "DawidSkene takes true labels only beside answers in memory. Pass what "
+                "the Dask DataFrame's .compute() gives, or use Consensus."
+            )
+        answers = with_truth(to_shards(answers), gold, audit)
         answers.meta.require_fittable()
 
         run = fit_dawid_skene(
@@ -108,7 +117,6 @@ class DawidSkene(LabelEstimator):
         )
         self._keep(answers, Labelling(run.model, run.posteriors, run.n_iter))
         self.class_prior_, self.converged_ = run.model.class_prior, run.converged
-        self._is_corrected = True  # whether gold corrects the reports' confidence
         if not self.converged_:
             warn(
                 f"Dawid-Skene did not converge in {self.max_iter} iterations, so the "
@@ -121,13 +129,13 @@ class DawidSkene(LabelEstimator):
     def __fit_summary__(self) -> FitSummary:
         # The correction by gold is fitted at the first report: WAUM never asks for one.
         answers = self._answers
-        if self._is_corrected and self._checks is None and answers.votes.is_gold.any():
+        if self._beliefs is None and answers.votes.is_gold.any():
             method = Consensus().__settings__(ShardedAnswers.of(answers))
             again = clone(self)
             with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
                 fit = fit_confidence(method, answers, lambda y: again.fit(y).probas_)
-            if fit.checks is not None:
-                [self._beliefs], self._checks = fit.probas.collect(), fit.checks
+            self._checks = fit.checks
+            [self._beliefs] = fit.probas.collect() if fit.checks else [self.probas_]
         return super().__fit_summary__()
 
     def __diagonals__(self) -> np.ndarray:

@@ -34,7 +34,7 @@ def to_format_3(state: dict[str, Any], read: Callable[[Any], Any]) -> dict[str, 
         if scale and state["order"] is None:  # that of a Categorical
             state["order"] = "auto"
     elif "converged_" in state:  # a DawidSkene, whose reports stay as they were
-        state["_is_corrected"] = False
+        state["_beliefs"] = state["probas_"]
     if "_model" in state:
         return dict.fromkeys(["_checks", "_beliefs"]) | state
     if "_aligned" in state:  # a fitted WAUMAggregator

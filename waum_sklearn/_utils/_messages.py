@@ -13,6 +13,7 @@ from string import Formatter
 from typing import Any
 
 _N_SHOWN = 5
+_IN_PYTHON = {"audit": "CrowdLabels(audit=)"}  # this reaches every estimator
 
 Arguments = dict[str, Any]  # by name; None leaves the value to the user
 
@@ -73,7 +74,7 @@ def _parts_of(part: str | Arguments) -> tuple[str | Arguments, ...]:
 
 def _in_python(arguments: Arguments) -> str:
     return ", ".join(
-        f"{name}={'' if value is None else _literal(value)}"
+        _IN_PYTHON.get(name) or f"{name}={'' if value is None else _literal(value)}"
         for name, value in arguments.items()
     )
 

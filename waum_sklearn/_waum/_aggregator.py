@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from .._data._answers import Answers, find_classes
 from .._data._features import Features, Fingerprint, FrameLayout, Scaling
 from .._data._table import in_memory
-from .._label_models._base import LabelModel, fit_confidence
+from .._label_models._base import LabelModel, fit_confidence, warn_of_findings
 from .._label_models._consensus._estimator import Consensus
 from .._label_models._dawid_skene import DawidSkene
 from .._label_models._vote import DiagonalVote, published_labels, weighted_vote
@@ -379,6 +379,7 @@ class WAUMAggregator(ReportsMixin, ClassifierMixin, NetParamsEstimator):
         self._cross_fitted = CrossFitted(fit.model, predictors)
         self._checks, self.feature_weight_ = fit.checks, fit.model.feature_weight
         self._consensus, self._beliefs = None, None
+        warn_of_findings(fit.model)
         [probas] = fit.probas.collect()
         if fit.posteriors is None:
             warn_of_overruled_classes(setup.answers, probas)

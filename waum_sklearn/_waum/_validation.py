@@ -16,7 +16,7 @@ from .._data._alignment import Aligned, align
 from .._data._answers import Answers, find_classes, sorted_classes
 from .._data._crowd_labels import CrowdLabels
 from .._data._features import Features, require_finite
-from .._data._spelling import report_missing_marks
+from .._data._spelling import report_doubtful_classes
 from .._data._table import in_memory
 from .._networks._inputs import DatasetRows, from_tensor, is_dataset
 from .._utils._messages import some, warn
@@ -56,7 +56,7 @@ def check_fit_data(estimator: Any, X: Any, y: Any) -> tuple[Features, Aligned]:
         _refuse_recoded_labels(y, aligned.answers.classes, classes)
         aligned = replace(aligned, answers=aligned.answers.with_classes(classes))
     else:
-        report_missing_marks(y, aligned.answers.classes)
+        report_doubtful_classes(y, aligned.answers.classes)
     # A network that has seen one class predicts it for everything.
     aligned.answers.without_unused_classes().require_fittable()
     votes = aligned.answers.votes

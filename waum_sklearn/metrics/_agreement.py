@@ -9,7 +9,7 @@ from scipy import sparse, stats
 from .._data._answers import Answers, find_classes
 from .._data._crowd_labels import CrowdLabels, by_question
 from .._data._questions import UNNAMED, each_question, split_table
-from .._data._spelling import report_missing_marks
+from .._data._spelling import report_doubtful_classes
 from .._data._table import (
     ANONYMOUS,
     checked_labels,
@@ -113,7 +113,7 @@ def _read(answers: Any, level: str) -> tuple[Votes, pd.Index, np.ndarray | None]
     worker, workers = pd.factorize(table["worker"])
     values = None if level == "nominal" else _values(np.asarray(classes), order, level)
     if not is_continuous:
-        report_missing_marks(answers, np.asarray(classes))
+        report_doubtful_classes(answers, np.asarray(classes))
     votes = Votes(task, worker, label, len(tasks), len(workers), len(classes))
     return votes, workers, values
 

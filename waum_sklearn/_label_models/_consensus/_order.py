@@ -12,7 +12,7 @@ from ..._data._answers import find_classes
 from ..._data._shards import ShardedAnswers
 from ..._data._votes import Votes
 from ..._storage._format import stored_as
-from ..._utils._messages import some
+from ..._utils._messages import cure, some
 from ..._utils._parameters import Rule
 
 MAX_LEVELS = 256  # the time of a fit grows with their square
@@ -53,18 +53,23 @@ def find_scale(order: Any, answers: ShardedAnswers) -> Scale | None:
         values = _as_numbers(classes)
         if (invalid := ~np.isfinite(values) | pd.Index(values).duplicated(False)).any():
             raise ValueError(
-                f"order is 'numeric', but the classes {some(classes[invalid])} are not "
-                "distinct numbers. Correct or drop these answers, or list the classes "
-                "from low to high."
+                f"The classes {some(classes[invalid])} are not distinct numbers, "
+                + cure(
+                    "which {} needs. Correct or drop these answers, or list the "
+                    "classes from low to high in {order}.",
+                    order="numeric",
+                )
             )
         return Scale(values / np.median(np.diff(np.sort(values))), values)
     order = np.array(list(order), dtype=object)
     rank = find_classes(classes, order)
     if (absent := rank < 0).any():
         raise ValueError(
-            f"The classes {some(classes[absent])} are not in order, which lists "
-            f"{some(order)}. Add them, spelled and typed as in the answers, or drop "
-            "these answers."
+            f"The classes {some(classes[absent])} are not in the order {some(order)}. "
+            + cure(
+                "Add them to {order}, spelled and typed as in the answers, or drop "
+                "these answers."
+            )
         )
     values = _as_numbers(order)
     is_rising = (np.diff(values) > 0).all()

@@ -13,8 +13,15 @@ from ..._data._votes import Votes
 from ..._reports._findings import Checks, Findings
 from ..._storage._format import stored_as
 from ..._utils._arrays import restrict_argmax
-from .._base import Labelling
-from .._correction import Correction, Covariates, fit_correction
+from .._base import ENOUGH_CHECKS, Labelling
+from .._correction import (
+    Correction,
+    Covariates,
+    could_be_shuffled,
+    fit_correction,
+    fit_temperature,
+    is_unrelated,
+)
 from ._fit import fit_consensus
 from ._groups import Groups, Roles, WeightedVotes
 from ._likelihoods import ConfusionMatrices
@@ -23,11 +30,15 @@ from ._order import Scale
 from ._selection_bias import find_biased, histogram
 
 _MOST_CHECKS, _MOST_CHECKED_VALUES = 3_000, 10**6  # tasks, and tasks x classes
-_ENOUGH_CHECKS = 30
 # The prior on how often reference workers agree, and the tasks that it counts for.
 _REFERENCE_AGREEMENT, _REFERENCE_PSEUDO_TASKS = 0.85, 10
 # Tempered posteriors would make every worker look worse than they are.
 _SHARPNESS = 3.0
+_UNRELATED = (
+    "The answers predict the true labels no better than chance. Check that each true "
+    "label has its task's id, and not a row number. If the ids are right, the answers "
+    "say little about the truth, or it takes more true labels to show what they say."
+)
 
 
 @stored_as("label_pipeline")
@@ -195,7 +206,8 @@ def _with_correction(
     _, verdict = _reference_verdict(known, model.scale)
     truth, is_gold = known.votes.fix_gold(verdict.astype(float)), known.votes.is_gold
     truth /= truth.sum(axis=1, keepdims=True)
-    is_biased = find_biased(known, posterior, weighted.total(histogram, posteriors))
+    population = weighted.total(histogram, posteriors)
+    is_biased = find_biased(known, posterior, population)
 
     findings, correction, held_out = model.found, None, posterior.copy()
     if len(random := np.flatnonzero(~is_biased)):
@@ -203,11 +215,19 @@ def _with_correction(
         levels = model.scale.rating_levels if model.scale else None
         sample = inputs.of_tasks(random)
         correction, by_folds = fit_correction(sample, truth[random], levels)
+        warnings = findings.warnings if len(random) < ENOUGH_CHECKS else ()
+        if is_unrelated(sample.posterior, by_folds, truth[random]):
+            warnings += (_UNRELATED,)
+            # Wrong ids explain this as well as a useless crowd, so its labels stay.
+            label_shares = population.sum(axis=1) / population.sum()
+            if could_be_shuffled(truth[random], label_shares):
+                correction = fit_temperature(sample, truth[random])
+                by_folds = correction.apply(sample)
         held_out = correction.apply(inputs)
         held_out[random] = by_folds
-        findings = replace(findings, sharpness=1.0, checks_lone_answers=True)
-    if len(random) >= _ENOUGH_CHECKS:  # the warnings ask for true labels: here they are
-        findings = replace(findings, warnings=())
+        findings = replace(
+            findings, warnings=warnings, sharpness=1.0, checks_lone_answers=True
+        )
     held_out[is_gold] = model.follow_reference(held_out.copy(), known)[is_gold]
 
     # Biased gold measures nothing either. The reference workers' tasks still do, since
