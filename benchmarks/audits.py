@@ -13,8 +13,9 @@ from common import RealSet, load, parser, run, show
 from scipy import stats
 
 from waum_sklearn import Consensus, DawidSkene, WAUMAggregator, metrics
+from waum_sklearn._data._gold import class_codes
 from waum_sklearn._reports._summary import summarize
-from waum_sklearn.metrics._audit import Audit, with_classes
+from waum_sklearn.metrics._audit import Audit
 
 WITH_FEATURES = ["music", "labelme"]
 RATINGS = ["movie_reviews", "llm_judges", "web"]
@@ -55,7 +56,7 @@ def audit_often(fitted, answers, truth, size, repeats):
     # Ids are matched once: in the public functions, that takes most of the time.
     full = Audit.of(summarize(fitted), truth)
     predictions = models(pd.Series(fitted.labels_, fitted.tasks_), answers)
-    labels = [with_classes(p, full.classes, name)[0] for name, p in predictions.items()]
+    labels = [class_codes(labels, full.classes) for labels in predictions.values()]
     accuracies = np.mean(labels == full.truth, axis=1)
     gains = accuracies - accuracies[0]
     is_of_class = full.truth[:, None] == np.arange(len(full.classes))

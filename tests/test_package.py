@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from pathlib import Path
 
 import waum_sklearn
 
@@ -29,3 +30,9 @@ assert "torch" not in sys.modules
 assert "dask" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
+
+
+def test_every_benchmark_finds_what_it_imports():
+    folder = Path(__file__).parents[1] / "benchmarks"
+    names = ", ".join(path.stem for path in folder.glob("*.py"))
+    subprocess.run([sys.executable, "-c", f"import {names}"], cwd=folder, check=True)
