@@ -219,9 +219,11 @@ def test_a_missing_or_duplicate_name_is_reported(tasks, files, message):
         match(tasks, *files)
 
 
-@pytest.mark.parametrize("rival", ["gold", "true_label", "Ground truth"])
+@pytest.mark.parametrize(
+    "rival", ["gold", "true_label", "Ground truth", "correct_label"]
+)
 def test_true_labels_beside_a_column_of_labels_are_refused(write, rival):
     with pytest.raises(ValueError, match=f"both 'label' and '{rival}'"):
         read_gold(write(f"task,label,{rival}\na,cat,dog\n"), "task")
-    results = write("task,label,proba_gold,proba_truth\na,gold,1,0\n")
+    results = write("task,label,proba_gold,Gold Labeler\na,gold,1,ann\n")
     assert read_gold(results, "task").to_dict() == {"a": "gold"}

@@ -56,14 +56,17 @@ def test_an_irregular_task_does_not_hide_an_export_of_label_studio(write, at):
         return task(n, *(annotation(2 * n + w, w, [f"c{n % 2}"]) for w in (1, 2)))
 
     tasks = list(map(answered, range(200)))
-    tasks[at]["annotations"] = None
-    assert len(rows(write(tasks, "a.json"))) == 2 * 199
-    tasks[at] = answered(at)
     tasks[at]["annotations"][0]["result"][0]["from_name"] = None
-    for damaged in (tasks[at], answered(at) | {"data": None}):
-        tasks[at] = damaged
+    for change in [{}, {"annotations": None}, {"data": None}]:
+        tasks[at] = answered(at) | change if change else tasks[at]
         with pytest.raises(ValueError, match=f"the id {at} .*Delete or correct"):
             rows(write(tasks, "a.json"))
+
+
+def test_an_empty_list_of_annotations_is_no_sign_of_label_studio(write):
+    row = {"task": "a", "worker": "w", "label": "cat", "data": {"text": "x"}}
+    records = [row | {"annotations": []}, row | {"worker": "v", "annotations": ["odd"]}]
+    assert len(rows(write(records, "a.json"))) == 2
 
 
 @pytest.mark.filterwarnings("ignore:Skipped", "ignore:Left out")

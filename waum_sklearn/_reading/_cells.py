@@ -266,11 +266,11 @@ def _parsed(text: str) -> Any:
     with suppress(json.JSONDecodeError):
         return decode_json(text)
     # pandas saves a cell as Python prints it, and NumPy prints no commas.
-    printed = _NUMPY_SCALAR.sub(r"\1\2\3", text) if "np." in text else text
+    text = _NUMPY_SCALAR.sub(r"\1\2\3", text) if "np." in text else text
     with suppress(ValueError, TypeError, SyntaxError, MemoryError):
-        if _PRINTED_LIST.fullmatch(printed) and not _UNQUOTED_WORDS.fullmatch(printed):
-            return list(map(_printed_item, _PRINTED_ITEM.findall(printed)))
-        if isinstance(value := ast.literal_eval(printed), list | dict):
+        if _PRINTED_LIST.fullmatch(text) and not _UNQUOTED_WORDS.fullmatch(text):
+            return list(map(_printed_item, _PRINTED_ITEM.findall(text)))
+        if isinstance(value := ast.literal_eval(text), list | dict):
             return unpacked(value)
     return text
 

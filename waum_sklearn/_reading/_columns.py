@@ -137,6 +137,8 @@ def require(table: pd.DataFrame, *names: str) -> str:
 def no_column(table: pd.DataFrame, names: Sequence[str]) -> ValueError:
     """Give the error for `names` that are not there, with those that are."""
     what, there = "Its columns", list(table)
+    if not any(there) and table.empty:
+        return ValueError("It is empty. Fill it in, under a header.")
     for outer in find_fields(table, names[0].rpartition(".")[0], INPUT + OUTPUT):
         if keys := outer.keys(table):
             what, there = f"The keys inside {outer.name!r}", keys

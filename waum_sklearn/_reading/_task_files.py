@@ -17,11 +17,14 @@ from . import _cells
 from ._cells import as_text, check_ids, column_key, to_text
 from ._columns import INPUT, bare, find, no_column, require
 from ._files import read_table, reading, without_empty_rows
-from ._tools import TASK_NAMES, TRUTH, WORKER
+from ._tools import TASK_NAMES, WORKER
 
 # As features, these would give the answer away, or the order of the rows.
 _NOT_FEATURES = re.compile(
     r"(true|gold)?label|target|gold|(ground)?truth|split|unnamed:\d+|"
+)
+_VERDICT = re.compile(
+    r"(gold|(ground)?truth)(label)?|(true|correct(ed)?|reviewed)(label|answer|class)"
 )
 _LOCAL_NUMBER = re.compile(r"[-+]?\d[\d.,'\s]*([eE][-+]?\d+)?")
 # What R, pandas, databases and spreadsheets write for a missing number.
@@ -61,8 +64,8 @@ def read_gold(path: Path, task_column: str, by_question: bool = False) -> pd.Ser
     with reading(path):
         table = without_empty_rows(read_table(path, [*names, "gold", "label"]))
         task, label = require(table, *names), require(table, "label", "gold")
-        keys = {n: column_key(n).removeprefix("ground") for n in table if n != label}
-        if rivals := [name for name in keys if TRUTH.match(keys[name])]:
+        others = table.columns.drop(label)
+        if rivals := [name for name in others if _VERDICT.fullmatch(column_key(name))]:
             raise ValueError(
                 f"It has both {label!r} and {some(rivals)}. Keep the reviewed column "
                 "alone, under the name 'label'."

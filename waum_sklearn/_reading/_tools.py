@@ -217,7 +217,9 @@ def is_label_studio(table: pd.DataFrame) -> bool:
             )
         return "result" in record and isinstance(record.get("task"), dict)
 
-    return any(map(is_known, _records(table[:100])))
+    known = list(filter(is_known, _records(head := table[:100])))
+    # One annotation is proof, so an irregular task cannot hide the others.
+    return any(one.get("annotations") for one in known) or len(known) == len(head) > 0
 
 
 def without_upload(path: str) -> str:
@@ -227,11 +229,11 @@ def without_upload(path: str) -> str:
 
 def _label_studio(record: Record) -> Iterator[Record]:
     try:
-        is_task = "annotations" in record or "data" in record
+        is_task = "annotations" in record
         task = record if is_task else record["task"]
         # The prefix keeps an input from standing in for a question of the same name.
         inputs = {f"Input.{name}": value for name, value in task["data"].items()}
-        for annotation in record.get("annotations", []) if is_task else [record]:
+        for annotation in record["annotations"] if is_task else [record]:
             author = annotation.get("completed_by")
             if isinstance(author, dict):
                 author = author.get("id", author.get("email"))
