@@ -1,6 +1,7 @@
 """What true labels teach `Consensus` on real crowds. Their own tasks are not scored."""
 
 import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -101,6 +102,26 @@ def chosen(arguments):
     show("Gain from gold that is not random", pd.Series(gains).unstack().describe())
 
 
+def misplaced(arguments):
+    """True labels, on their own tasks or on others."""
+    runs = []
+    for name in SETS:
+        answers, truth = load(arguments.data, name)
+        blind = Consensus().fit(answers)
+        for size, seed in product((10, 30, 150), SEEDS):
+            right = truth.sample(size, random_state=seed)
+            wrong = truth.sample(size, random_state=100 + seed).set_axis(right.index)
+            for ids, audit in {"right": right, "wrong": wrong}.items():
+                with warnings.catch_warnings(record=True, action="always") as caught:
+                    model = Consensus().fit(answers, audit=audit)
+                others = truth.drop(audit.index)
+                before, after = (scores(m, others)["accuracy"] for m in (blind, model))
+                warned = any("no better than chance" in str(w.message) for w in caught)
+                runs.append((ids, size, 100 * warned, 100 * (after < before - 5)))
+    table = pd.DataFrame(runs, columns=["ids", "labels", "warned", "lost 5 points"])
+    show("Share of the fits, in %", table.groupby(["ids", "labels"]).mean(), 0)
+
+
 def audits(arguments):
     rows = {}
     for name in SETS:
@@ -168,7 +189,7 @@ def reference(arguments):
 
 
 if __name__ == "__main__":
-    parts = [gold, curve, chosen, audits, reference]
+    parts = [gold, curve, chosen, misplaced, audits, reference]
     warnings.simplefilter("ignore", UserWarning)
     options = parser(__doc__, parts)
     options.add_argument("--audits", type=int, default=25, help="per set")

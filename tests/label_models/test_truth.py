@@ -52,7 +52,7 @@ def test_truth_corrects_labels_and_confidence(panel, taught):
 
 
 @pytest.mark.parametrize("source", ["gold", "audit"])
-@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.8, 0.15, 0.05], [0.1] * 10])
+@pytest.mark.parametrize("shares", [[0.5, 0.5], [0.8, 0.15, 0.05], [0.5] + [0.05] * 10])
 def test_true_labels_on_the_wrong_tasks_change_no_other_label(shares, source):
     truth = pd.Series(np.random.default_rng(1).choice(len(shares), 600, p=shares))
     answers = make_crowd(truth, answers_per_task=3, random_state=1)
@@ -66,11 +66,29 @@ def test_true_labels_on_the_wrong_tasks_change_no_other_label(shares, source):
     assert "no better than chance" in html_report(model)
 
 
+def test_row_numbers_are_noticed_where_the_tasks_are_sorted_by_class():
+    truth = TRUTH.sort_values(ignore_index=True)
+    answers = answers_of(truth, [*"xyz"], 0.9, 0)
+    with pytest.warns(UserWarning, match="no better than chance"):
+        model = Consensus().fit(answers, audit=SAMPLE[:30].reset_index(drop=True))
+    assert np.mean(model.labels_[30:] == truth[30:]) > 0.95
+
+
 def test_a_published_method_notices_true_labels_on_the_wrong_tasks():
     answers = make_crowd(TRUTH, answers_per_task=3, random_state=0)
     y = CrowdLabels(answers, TRUTH.index, gold=SAMPLE.reset_index(drop=True))
     with pytest.warns(UserWarning, match="no better than chance"):
         quick().fit(pd.get_dummies(TRUTH).to_numpy(float), y)
+
+
+@pytest.mark.filterwarnings("ignore:The answers predict the true labels no better")
+def test_a_few_true_labels_are_believed():
+    truth = TRUTH.replace("c", "a")
+    swapped = truth.map({"a": "b", "b": "a"})
+    answers = make_crowd(swapped, answers_per_task=5, random_state=0)
+    for seed in range(5):
+        model = Consensus().fit(answers, audit=truth.sample(8, random_state=seed))
+        assert np.mean(model.labels_ == truth) > 0.3
 
 
 def test_a_crowd_that_swaps_classes_is_corrected():
@@ -81,8 +99,7 @@ def test_a_crowd_that_swaps_classes_is_corrected():
 def test_a_blind_crowd_yields_to_a_class_that_it_seldom_gives():
     truth = pd.Series("c", TRUTH.index).mask(TRUTH.index % 10 == 0, "a")
     answers = answers_of(TRUTH.replace("c", "b"), [*"xyz"], 0.9, 0)
-    with pytest.warns(UserWarning, match="no better than chance"):
-        model = Consensus().fit(answers, audit=truth[SAMPLE.index])
+    model = Consensus().fit(answers, audit=truth[SAMPLE.index])
     assert np.mean(model.labels_[OTHERS] == truth[OTHERS]) > 0.85
 
 

@@ -35,10 +35,6 @@ _PRIORS = (
 )
 _AVERAGING_POWER = 0.5  # a prior's weight is its held-out likelihood to this power
 _NULL_BONUS = 4.0  # in log likelihood, for the prior that makes no correction
-# In log likelihood: how much worse than the class shares a posterior must be, and how
-# much better its correction may be by luck, for the true labels to count as unrelated.
-_LEAST_LOSS, _LUCKY_GAIN = 2.0, 3.0
-_PSEUDO_LABELS = 3  # from the crowd's class shares, in those of the true labels
 
 
 class Covariates(NamedTuple):
@@ -99,27 +95,6 @@ def fit_correction(
     # A held-out prediction also averages the priors without its own task's score.
     shares = special.softmax(_AVERAGING_POWER * (total[:, None] - scores), axis=0)
     return correction, softmax_in_place(np.einsum("pt,ptk->tk", shares, held_out))
-
-
-def is_unrelated(
-    posterior: np.ndarray, held_out: np.ndarray, truth: np.ndarray
-) -> bool:
-    """Tell whether the class shares predict `truth` as well as any posterior does."""
-
-    def score(probas: np.ndarray) -> float:
-        return float(np.sum(truth * np.log(probas + _FLOOR)))
-
-    is_refuted = score(posterior) < score(posterior.mean(axis=0)) - _LEAST_LOSS
-    return is_refuted and score(held_out) < score(truth.mean(axis=0)) + _LUCKY_GAIN
-
-
-def could_be_shuffled(truth: np.ndarray, label_shares: np.ndarray) -> bool:
-    """Tell whether `truth` could be the crowd's own labels, on the wrong tasks.
-
-    Always to give the commonest class would then gain ``max(p) - p @ p <= 1 / 4``.
-    """
-    counts = truth.sum(axis=0) + _PSEUDO_LABELS * label_shares
-    return bool(counts.max() - counts @ label_shares <= counts.sum() / 4)
 
 
 def fit_temperature(inputs: Covariates, truth: np.ndarray) -> Correction:

@@ -14,30 +14,24 @@ from ..._reports._findings import Checks, Findings
 from ..._storage._format import stored_as
 from ..._utils._arrays import restrict_argmax
 from .._base import ENOUGH_CHECKS, Labelling
-from .._correction import (
-    Correction,
-    Covariates,
-    could_be_shuffled,
-    fit_correction,
-    fit_temperature,
-    is_unrelated,
-)
+from .._correction import Correction, Covariates, fit_correction, fit_temperature
 from ._fit import fit_consensus
 from ._groups import Groups, Roles, WeightedVotes
 from ._likelihoods import ConfusionMatrices
 from ._model import ConsensusModel
 from ._order import Scale
-from ._selection_bias import find_biased, histogram
+from ._selection_bias import find_biased, histogram, seems_shuffled
 
 _MOST_CHECKS, _MOST_CHECKED_VALUES = 3_000, 10**6  # tasks, and tasks x classes
 # The prior on how often reference workers agree, and the tasks that it counts for.
 _REFERENCE_AGREEMENT, _REFERENCE_PSEUDO_TASKS = 0.85, 10
 # Tempered posteriors would make every worker look worse than they are.
 _SHARPNESS = 3.0
-_UNRELATED = (
+_FEWEST_TO_DOUBT = 20  # fewer true labels cannot tell wrong ids from a biased crowd
+_SHUFFLED = (
     "The answers predict the true labels no better than chance. Check that each true "
-    "label has its task's id, and not a row number. If the ids are right, the answers "
-    "say little about the truth, or it takes more true labels to show what they say."
+    "label has its task's id, and not a row number: wrong ids spoil the whole fit. If "
+    "they are right, the answers say little, or it takes more true labels to read them."
 )
 
 
@@ -216,11 +210,13 @@ def _with_correction(
         sample = inputs.of_tasks(random)
         correction, by_folds = fit_correction(sample, truth[random], levels)
         warnings = findings.warnings if len(random) < ENOUGH_CHECKS else ()
-        if is_unrelated(sample.posterior, by_folds, truth[random]):
-            warnings += (_UNRELATED,)
-            # Wrong ids explain this as well as a useless crowd, so its labels stay.
-            label_shares = population.sum(axis=1) / population.sum()
-            if could_be_shuffled(truth[random], label_shares):
+        # Reference answers are rows of the table, and cannot be on other tasks.
+        if is_gold[random].any() and seems_shuffled(
+            truth[random], sample.posterior, by_folds, population
+        ):
+            warnings += (_SHUFFLED,)
+            # Wrong ids and a useless crowd fit equally well, so its labels stay.
+            if len(random) >= _FEWEST_TO_DOUBT:
                 correction = fit_temperature(sample, truth[random])
                 by_folds = correction.apply(sample)
         held_out = correction.apply(inputs)

@@ -1,7 +1,8 @@
-"""Test whether the tasks with true labels could be a random sample.
+"""Test whether the tasks with true labels could be a random sample, rightly labelled.
 
 People often check the tasks that look doubtful, or record only the labels that were
-wrong. A correction that was fitted to those would be biased on all the others.
+wrong. A correction that was fitted to those would be biased on all the others, and
+one that was fitted to labels on the wrong tasks would replace the others by guesses.
 """
 
 import numpy as np
@@ -14,6 +15,9 @@ _N_BINS = 1_000  # of confidence
 # set aside a few labels by mistake costs little.
 _LEVEL, _SMALL_SAMPLE_LEVEL = 1e-3, 0.2
 _LEAST_SHIFT = 0.05  # in a share or a mean rank; less does no harm, even if significant
+# In log likelihood: how much worse than class shares a posterior must be, and how much
+# better its correction may be by luck, for true labels to seem shuffled.
+_LEAST_LOSS, _LUCKY_GAIN = 2.0, 3.0
 
 
 def histogram(answers: WeightedVotes, posterior: np.ndarray) -> np.ndarray:
@@ -81,6 +85,33 @@ def _lists_only_errors(
     chance = np.bincount(truth, minlength=votes.n_classes)[label].mean() / n
     n_right = np.sum(truth == label)
     return bool(n_right <= 0.02 * n or stats.binom.cdf(n_right, n, chance) < 0.01)
+
+
+def seems_shuffled(
+    truth: np.ndarray,
+    posterior: np.ndarray,
+    held_out: np.ndarray,
+    population: np.ndarray,
+) -> bool:
+    """Tell whether `truth` looks like a right crowd's labels, on the wrong tasks."""
+    shares, true_shares = population.sum(axis=1) / population.sum(), truth.mean(axis=0)
+    # Shuffling keeps the shares. A crowd that overlooks the commonest class does not.
+    n, common = len(truth), true_shares.argmax()
+    tail = stats.binom.sf(truth[:, common].sum() - 1, n, shares[common])
+    if 1 - true_shares[common] < (1 - shares[common]) / 2 and tail < _LEVEL:
+        return False
+
+    # A permutation test of the agreement, by its normal approximation.
+    centred = posterior - posterior.mean(axis=0)
+    variance = np.sum(centred**2 @ true_shares - (centred @ true_shares) ** 2)
+    if np.sum(centred * truth) > stats.norm.isf(_LEVEL) * np.sqrt(max(variance, 1e-12)):
+        return False
+
+    def score(probas: np.ndarray) -> float:
+        return float(np.sum(truth * np.log(probas + 1e-4)))
+
+    is_refuted = score(posterior) < score(shares) - _LEAST_LOSS
+    return is_refuted and score(held_out) < score(true_shares) + _LUCKY_GAIN
 
 
 def _bins(posterior: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
