@@ -372,3 +372,13 @@ def test_files_of_one_name_are_not_taken_for_one_worker(tmp_path):
 def test_lists_as_numpy_2_prints_their_items(write, cell, labels):
     answers = rows(write(f'id,votes\nt,"{cell}"\n'), layout="nested", label="votes")
     assert [row[2] for row in answers] == labels
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_row_that_equals_a_header_of_numbers_is_kept(tmp_path, suffix):
+    matrix = pd.DataFrame([[1, 1, 0], [0, 1, 2], [2, 2, 2], [0, 1, 2], [0, 0, 1]])
+    save = matrix.to_csv if suffix == "csv" else matrix.to_excel
+    save(path := tmp_path / f"votes.{suffix}", index=False)
+    answers = read_answers(path, layout="wide").astype(int)
+    wide = answers.pivot(index="task", columns="worker", values="label")
+    assert wide.to_numpy().tolist() == matrix.to_numpy().tolist()

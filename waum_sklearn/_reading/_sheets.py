@@ -18,7 +18,7 @@ import pandas as pd
 
 from .._utils._extras import import_extra
 from .._utils._messages import some, warn
-from ._cells import UNCOMPUTED, column_key, to_text
+from ._cells import UNCOMPUTED, as_number, column_key, to_text
 
 _ROWS_SEARCHED = 50  # for the header
 
@@ -107,10 +107,11 @@ def _table_of_rows(rows: Iterable[Row], names: Row, n_above: int) -> pd.DataFram
 
 def _named(table: pd.DataFrame, names: Row) -> pd.DataFrame:
     """Put `names` on the columns, and leave out what holds no data."""
-    # Files that were joined end to end repeat their header.
-    last = table.iloc[:, -1]
+    # Files that were joined end to end repeat their header. Under one of numbers
+    # alone, such as pandas' 0, 1, 2, an equal row is data.
+    last, has_words = table.iloc[:, -1], None in map(as_number, names)
     spellings = [one for one in last.unique() if names[-1] == str(one).strip()]
-    suspects = table[last.isin(spellings)] if names[-1] else table[:0]
+    suspects = table[last.isin(spellings)] if names[-1] and has_words else table[:0]
     headers = [n for n, *row in suspects.itertuples() if [*map(to_text, row)] == names]
     table = table.drop(index=headers) if headers else table
     kept = [n for n, name in enumerate(names) if name or (table[n] != "").any()]
