@@ -56,7 +56,7 @@ def audit_often(fitted, answers, truth, size, repeats):
     # Ids are matched once: in the public functions, that takes most of the time.
     full = Audit.of(summarize(fitted), truth)
     predictions = models(pd.Series(fitted.labels_, fitted.tasks_), answers)
-    labels = [class_codes(labels, full.classes) for labels in predictions.values()]
+    labels = [class_codes(one, full.classes) for one in predictions.values()]
     accuracies = np.mean(labels == full.truth, axis=1)
     gains = accuracies - accuracies[0]
     is_of_class = full.truth[:, None] == np.arange(len(full.classes))

@@ -70,9 +70,11 @@ def missing_marks(classes: np.ndarray) -> list[Any]:
 
 def report_doubtful_classes(answers: Any, classes: np.ndarray) -> None:
     """Warn of `classes` that look alike or like no answer, unless they are declared."""
+    if not is_long_table(answers):
+        return
     marks = missing_marks(classes)
     alike = classes[pd.Index(map(_without_spelling, classes)).duplicated(keep=False)]
-    if not is_long_table(answers) or not (marks or len(alike)):
+    if not (marks or len(alike)):
         return
     table = answers if is_dask_frame(answers) else to_frame(answers)
     is_declared = isinstance(table.dtypes["label"], pd.CategoricalDtype)

@@ -71,7 +71,7 @@ def fit_consensus(
     agreement = Agreement.measure(shards)
     if levels is not None and agreement.kappa > _EXACT_KAPPA[is_fine_scale(levels)]:
         levels = None
-    model, tasks = _initialize(shards, roles, levels, proba, agreement)
+    model, tasks, n_answered = _initialize(shards, roles, levels, proba, agreement)
     priors = tasks.map(_Shard.prior, model, proba)
 
     def m_step(counts: sparse.csr_array) -> ConsensusModel:
@@ -86,7 +86,6 @@ def fit_consensus(
     is_chance = agreement.kappa < 2 * agreement.error
     is_chance = is_chance and levels is None and model.class_shares.max() < 0.9
     model = _calibrated(model, _LEAST_SKILL if is_chance else agreement.skill)
-    n_answered = shards.total(lambda answers: np.count_nonzero(answers.n_effective))
     warnings = tuple(_warnings(agreement, n_answered, is_chance, converged))
     posteriors = shards.map(model.posterior, np.arange(len(roles.group)), proba)
     return ConsensusFit(model, posteriors, n_iter, warnings)
@@ -98,8 +97,8 @@ def _initialize(
     levels: np.ndarray | None,
     proba: Shards | None,
     agreement: Agreement,
-) -> tuple[ConsensusModel, Shards]:
-    """Estimate the model from the vote, and prepare each shard for EM."""
+) -> tuple[ConsensusModel, Shards, int]:
+    """Give the vote's model, each shard ready for EM, and the answered tasks' count."""
     given, n_tasks, n_under_three = shards.total(_count_answers)
     if levels is None:
         vote = Vote(_vote_weights(given), None)
@@ -129,7 +128,7 @@ def _initialize(
         log_mix = np.zeros(own_tasks.shape)
     vote_share = _vote_share(given.sum(axis=1), roles)
     model = ConsensusModel(vote, vote_share, workers, shares, log_mix, 1.0, features)
-    return model, tasks
+    return model, tasks, n_tasks
 
 
 class _Shard:

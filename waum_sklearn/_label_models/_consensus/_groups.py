@@ -14,7 +14,7 @@ from ..._data._table import ANONYMOUS
 from ..._data._votes import Votes
 from ..._storage._format import stored_as
 from ..._utils._arrays import divide
-from ..._utils._messages import Message, some, warn
+from ..._utils._messages import cure, some, warn
 
 # The prior on the correlation of a group's errors, and the answers that it counts for.
 _ASSUMED_CORRELATION, _ASSUMED_ANSWERS = 0.8, 10
@@ -141,7 +141,7 @@ def _agreement_by_group(votes: Votes, roles: Roles) -> np.ndarray:
 
 
 def _check_names(named: list[Hashable], workers: pd.Index, parameter: str) -> None:
-    is_named, argument = workers.isin(named), Message.of([{parameter: None}])
+    is_named, argument = workers.isin(named), cure("{}", **{parameter: None})
     if named and not is_named.any():
         raise ValueError(
             argument + f" names the workers {some(named)}, and none of them has an "
