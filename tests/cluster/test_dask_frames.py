@@ -158,8 +158,10 @@ def test_ids_of_any_type(ids):
 
 def test_one_id_of_another_type_keeps_it():
     task = ANSWERS["task"].astype(object)
-    answers = ANSWERS.assign(task=task.where(task.index < len(task) - 1, "777"))
-    assert DawidSkene(tol=1).fit(as_given(answers)).tasks_[-2:].tolist() == [299, "777"]
+    answers = ANSWERS.assign(task=task.where(task.index < len(task) - 1, "7"))
+    with pytest.warns(UserWarning, match="both as numbers and as text"):
+        model = DawidSkene(tol=1).fit(as_given(answers))
+    assert model.tasks_[-2:].tolist() == [299, "7"]
 
 
 def test_files_with_text_and_categories_of_their_own(tmp_path):

@@ -82,8 +82,11 @@ def test_scales_may_be_words_fractions_or_large(ratings, level):
     spelled_twice = steps.astype(str).where(
         steps.index % 2 == 0, steps.map("{:.1f}".format)
     )
-    for label in [words, steps / 8, steps + 10**12, spelled_twice.astype("category")]:
+    for label in [words, steps / 8, steps + 10**12]:
         assert krippendorff_alpha(ratings.assign(label=label), level) == expected
+    twice = ratings.assign(label=spelled_twice)
+    with pytest.warns(UserWarning, match="a final '.0'"):
+        assert krippendorff_alpha(twice, level) == expected
     y = CrowdLabels(ratings.assign(label=words), range(40))
     assert krippendorff_alpha(y, level) == expected
     with pytest.raises(ValueError, match="are not numbers.*ordered=True"):
